@@ -1,0 +1,124 @@
+# The whole build. `make help` lists the targets. Everything that it makes goes under $(BUILD).
+
+BUILD ?= build
+VERSION := $(shell sed -n 's/^.define PIXRING_VERSION "\(.*\)"/\1/p' producers/lib/pixring.h)
+SONAME := libpixring.so.0
+
+# With no nvcc of CUDA 12.8 or newer, or with CUDA=no, only the cpu engine is built.
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+ifndef CUDA
+CUDA := $(if $(NVCC),$(shell $(NVCC) --version | \
+	awk -F'release |[.,]' '/release/ { print ($$3 * 100 + $$4 >= 1208 ? "yes" : "no") }'),no)
+endif
+CUDA_HOME ?= $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
+# Machine code for each of these, and PTX of the last for later GPUs.
+CUDA_ARCHS ?= 75 80 90
+
+CFLAGS ?= -O2 -g
+NVCCFLAGS ?= -O3 -lineinfo
+comma := ,
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-6s %s\n' $(1) $(2))
+
+includes := -I. -Ishm -Iproducers/lib
+sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-omit-frame-pointer)
+# Results are defined without fused multiply-add, on both processors.
+c_flags = -std=c11 -D_GNU_SOURCE $(includes) -pthread -fPIC -Wall -Wextra -Wshadow \
+	$(if $(WERROR),-Werror) $(sanitize) $(CPPFLAGS) $(CFLAGS) -ffp-contract=off
+nvcc_flags = -std=c++20 $(includes) -Igpu $(NVCCFLAGS) --fmad=false \
+	-Xcompiler -fPIC,-Wall,-fno-exceptions,-fno-threadsafe-statics,-ffp-contract=off \
+	$(if $(WERROR),-Werror all-warnings) \
+	$(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch)$(comma)code=sm_$(arch)) \
+	-gencode arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+
+define link
+	$(call say,LINK,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -pthread $(sanitize) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1) $(LDLIBS)
+endef
+
+# Sanitized builds name the plain build's folder here, and so share its device code.
+CUDA_BUILD ?= $(BUILD)
+cuda_objects = $(patsubst %,$(CUDA_BUILD)/obj/%.o,$(1))
+
+shm_sources := $(wildcard shm/*.c)
+lib_sources := $(wildcard producers/lib/*.c) $(shm_sources)
+engine_sources := $(wildcard reference/*.c) $(shm_sources) server/engines.c server/cpu_engine.c \
+	server/reference_job.c gpu/complain.c gpu/dispatch.c
+server_sources := $(filter-out $(engine_sources),$(wildcard server/*.c))
+
+ifeq ($(CUDA),yes)
+engine_sources := $(sort $(engine_sources) $(filter-out gpu/absent.c,$(wildcard gpu/*.c)))
+device_sources := $(wildcard gpu/*.cu gpu/ops/*.cu)
+includes += -isystem $(CUDA_HOME)/include -DHAVE_CUDA
+engine_libs := -L$(CUDA_HOME)/lib64 -lcudart_static -lstdc++ -ldl -lrt -lm
+else
+engine_sources += gpu/absent.c
+engine_libs := -lm
+endif
+
+lib := $(BUILD)/libpixring.a
+engines := $(BUILD)/obj/engines.a
+examples := $(patsubst producers/examples/%.c,$(BUILD)/examples/%,$(wildcard producers/examples/*.c))
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean help FORCE
+
+all: $(BUILD)/pixringd $(lib) $(BUILD)/libpixring.so $(examples) ## the programs and libraries
+
+# Objects depend on this file, which changes whenever the flags do.
+$(BUILD)/obj/flags: FORCE
+	@mkdir -p $(@D)
+	@flags='$(CC) $(c_flags) $(nvcc_flags)'; echo "$$flags" | cmp -s - $@ || echo "$$flags" >$@
+
+$(BUILD)/obj/%.c.o: %.c $(BUILD)/obj/flags
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(c_flags) $(extra_flags) -MMD -MP -c -o $@ $<
+
+$(CUDA_BUILD)/obj/%.cu.o: %.cu $(CUDA_BUILD)/obj/flags
+	$(call say,NVCC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(NVCC) $(nvcc_flags) -MMD -MP -c -o $@ $<
+
+$(BUILD)/%.a:
+	$(call say,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(engines): $(call objects,$(engine_sources)) $(call cuda_objects,$(device_sources))
+$(lib): $(call objects,$(lib_sources))
+
+$(BUILD)/libpixring.so: $(call objects,$(lib_sources)) producers/lib/libpixring.map
+	$(call link,-shared -Wl$(comma)-soname=$(SONAME)$(comma)--version-script=$(lastword $^))
+	$(Q)ln -sf libpixring.so $(BUILD)/$(SONAME)
+
+$(BUILD)/pixringd: $(call objects,$(server_sources)) $(engines)
+	$(call link,-luring $(engine_libs))
+
+$(BUILD)/examples/%: $(BUILD)/obj/producers/examples/%.c.o $(lib)
+	$(call link)
+
+# --- The tool
+
+# --- The benchmark and the report
+
+# --- Python
+
+# --- Tests
+
+$(BUILD)/test/suite: $(call objects,$(wildcard test/*.c)) $(lib) $(engines)
+	$(call link,-lcriterion -luring $(engine_libs))
+
+# --- Installing
+
+# --- Housekeeping
+
+clean: ## remove everything built
+	rm -rf $(BUILD)
+
+help: ## this list; add V=1 to any target to see its commands
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' GNUmakefile | expand -t 16
+
+-include $(shell find $(BUILD)/obj $(CUDA_BUILD)/obj -name '*.d' 2>/dev/null)

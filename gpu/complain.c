@@ -1,0 +1,14 @@
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "gpu/engine.h"
+
+int complain(struct complaint *why, int status, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(why->text, sizeof(why->text), format, arguments);
+	va_end(arguments);
+	return status;
+}

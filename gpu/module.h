@@ -1,0 +1,34 @@
+/* The two kernels that run jobs a block at a time, as built with pixring or as compiled afresh
+ * with loaded operations in them. Both launch through cudaLaunchKernel(). */
+#ifndef GPU_MODULE_H
+#define GPU_MODULE_H
+
+#include <cuda_runtime_api.h>
+
+#include "gpu/engine.h"
+
+#define ONE_BLOCK_THREADS 1024
+
+/* Pinned memory is registered in pieces that end at multiples of this address, so that no one
+ * unpinning takes long. Kernels reach across pieces, at host addresses; one copy must not. */
+#define PIN_PIECE_BYTES ((uint64_t)32 << 20)
+
+/* Where one_block leaves what a block function returned. */
+struct block_report {
+	union pixring_result result;
+	int32_t status;
+};
+
+struct module {
+	const void *resident;  /* (struct grid_arguments) */
+	const void *one_block; /* (struct pixring_job, struct block_report *) */
+	uint32_t shared_bytes; /* dynamic shared memory that both need */
+	cudaLibrary_t library; /* NULL unless compiled at run time */
+};
+
+/* Adds the operations in `files`, if any, to the catalogue. */
+int module_load(struct module *module, const char *const *files, uint32_t file_count,
+		struct catalogue *catalogue, struct complaint *why);
+void module_unload(struct module *module);
+
+#endif

@@ -1,0 +1,42 @@
+/* The interface of an operation that one block runs. docs/custom-operations.md is the tutorial.
+ *
+ *	__device__ int name(const pixring_job &job, void *shared, pixring_result &result)
+ *
+ * Every thread of a one-dimensional block calls the function, together. The block has any size
+ * from 1 to 1024 threads, so stride loops by blockDim.x; blockIdx means nothing. The function may
+ * call __syncthreads().
+ *
+ *   job     has passed the checks that the operation declared. Its pixels are in a producer's
+ *           memory: reading them is slow, and they may change between two reads, so no index,
+ *           divisor or loop bound may assume that two reads agree. Never read them through
+ *           __ldg() or `const __restrict__`.
+ *   shared  is the declared amount of shared memory, 16-byte aligned. It holds what other
+ *           producers' jobs left there: write before reading.
+ *   result  is in shared memory too, starts as 0, and goes back in the completion.
+ *
+ * Thread 0's return value is the request's status: 0 or -errno. */
+#ifndef PIXRING_OPERATION_CUH
+#define PIXRING_OPERATION_CUH
+
+#include "pixring_job.h"
+
+#define PIXRING_EINVAL 22 /* device code has no <errno.h> */
+#define PIXRING_ERANGE 34
+
+/* Follows the function, once in a file. The other arguments set fields of its
+ * struct pixring_signature, in their order. */
+#define PIXRING_OPERATION(function, ...)                                                           \
+	constexpr pixring_signature pixring_declared = { .name = #function, __VA_ARGS__ };         \
+	__device__ inline int pixring_entry(const pixring_job &job, void *shared,                  \
+					    pixring_result &result)                                \
+	{                                                                                          \
+		return function(job, shared, result);                                              \
+	}
+
+template <class Pixel>
+__device__ inline Pixel *pixring_row(const pixring_image &image, uint32_t y)
+{
+	return (Pixel *)((uint8_t *)image.data + (uint64_t)y * image.stride);
+}
+
+#endif

@@ -1,0 +1,161 @@
+#include "shm/operations.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "shm/image.h"
+
+#define MAX_TEMPLATE_SIDE 4096
+#define MAX_BINS 65536
+
+static enum pixring_reason params_within(bool range)
+{
+	return range ? PIXRING_REASON_NONE : PIXRING_REASON_PARAMS;
+}
+
+static bool between(uint64_t value, uint64_t low, uint64_t high)
+{
+	return value >= low && value <= high;
+}
+
+static enum pixring_reason check_quantize(struct pixring_job *job)
+{
+	if (job->params.quantize.flags & ~PIXRING_QUANTIZE_WRAP)
+		return PIXRING_REASON_UNKNOWN;
+	return params_within(between(job->params.quantize.levels, 2, 1u << job->input.bits));
+}
+
+static enum pixring_reason check_clahe(struct pixring_job *job)
+{
+	return params_within(job->params.clahe.clip >= 0 && job->params.clahe.clip <= 256 &&
+			     between(job->params.clahe.columns, 1, 256) &&
+			     between(job->params.clahe.rows, 1, 256));
+}
+
+/* Every tile costs a table, and padding can add a row and a column to each. */
+static uint64_t clahe_ns(const struct pixring_job *job)
+{
+	uint64_t columns = job->params.clahe.columns, rows = job->params.clahe.rows;
+
+	return (job->input.width + columns) * (job->input.height + rows) / 2 +
+	       (columns * rows << job->input.bits) / 4;
+}
+
+static enum pixring_reason check_histogram(struct pixring_job *job)
+{
+	if (job->output.height != job->input.channels)
+		return PIXRING_REASON_SHAPE;
+	if (!job->params.histogram.range)
+		job->params.histogram.range = job->input.type == PIXRING_U8 ? 256 : 65536;
+	return params_within(job->output.width <= MAX_BINS &&
+			     job->params.histogram.range <= UINT64_C(1) << 32);
+}
+
+/* How many places a `width` by `height` template has in the image. */
+static uint64_t offsets(const struct pixring_image *image, uint32_t width, uint32_t height)
+{
+	if (width > image->width || height > image->height)
+		return 0;
+	return (uint64_t)(image->width - width + 1) * (image->height - height + 1);
+}
+
+static uint64_t match_trials(const struct pixring_job *job)
+{
+	uint64_t upright = offsets(&job->input, job->operand.width, job->operand.height);
+
+	if (job->params.match.flags & PIXRING_MATCH_UPRIGHT)
+		return upright;
+	return 4 * (upright + offsets(&job->input, job->operand.height, job->operand.width));
+}
+
+static enum pixring_reason check_match(struct pixring_job *job)
+{
+	if (job->params.match.flags & ~PIXRING_MATCH_UPRIGHT)
+		return PIXRING_REASON_UNKNOWN;
+	if (job->operand.width > MAX_TEMPLATE_SIDE || job->operand.height > MAX_TEMPLATE_SIDE)
+		return PIXRING_REASON_IMAGE_LIMIT;
+	return match_trials(job) ? PIXRING_REASON_NONE : PIXRING_REASON_SHAPE;
+}
+
+static uint64_t match_ns(const struct pixring_job *job)
+{
+	return match_trials(job) * (image_pixels(&job->operand) + 32) / 256;
+}
+
+static enum pixring_reason check_restore(struct pixring_job *job)
+{
+	float alpha = job->params.restore.alpha, beta = job->params.restore.beta;
+
+	return params_within(isfinite(alpha) && alpha >= 0 && isfinite(beta) && beta >= 0 &&
+			     between(job->params.restore.max_sweeps, 1, 1000));
+}
+
+/* A sweep costs a barrier, and a little for each word of 32 pixels. */
+static uint64_t restore_ns(const struct pixring_job *job)
+{
+	uint64_t words = (uint64_t)(job->input.width + 31) / 32 * job->input.height;
+
+	return job->params.restore.max_sweeps * (200 + words);
+}
+
+#define GREY (PIXRING_TAKES(U8) | PIXRING_TAKES(U16))
+#define IMAGE_TO_IMAGE(its_name, its_types)                                                        \
+	{                                                                                          \
+		.name = its_name, .input = { .types = (its_types) }, .in_place = true,             \
+		.output = { .types = (its_types),                                                  \
+			    .like_input = PIXRING_SAME_SIZE | PIXRING_SAME_FORMAT },               \
+	}
+
+static const struct operation built_in[] = {
+	[PIXRING_QUANTIZE] = { IMAGE_TO_IMAGE("quantize", GREY), 8, check_quantize, NULL },
+	[PIXRING_EQUALIZE] = { IMAGE_TO_IMAGE("equalize", GREY), 0, NULL, NULL },
+	[PIXRING_CLAHE] = { IMAGE_TO_IMAGE("clahe", GREY), 16, check_clahe, clahe_ns },
+	[PIXRING_HISTOGRAM] = { { .name = "histogram",
+				  .input = { .types = GREY | PIXRING_TAKES(U32),
+					     .max_channels = PIXRING_MAX_CHANNELS },
+				  .output = { .types = PIXRING_TAKES(U32) } },
+				8,
+				check_histogram,
+				NULL },
+	[PIXRING_MATCH] = { { .name = "match",
+			      .input = { .types = PIXRING_TAKES(U8) },
+			      .operand = { .types = PIXRING_TAKES(U8) } },
+			    4,
+			    check_match,
+			    match_ns },
+	[PIXRING_RESTORE] = { IMAGE_TO_IMAGE("restore", PIXRING_TAKES(U8)), 12, check_restore,
+			      restore_ns },
+	[PIXRING_INVERT] = { IMAGE_TO_IMAGE("invert", GREY), 0, NULL, NULL },
+};
+
+#define BUILT_IN_END (sizeof(built_in) / sizeof(*built_in))
+
+const struct operation *operation_find(const struct catalogue *catalogue, uint32_t number)
+{
+	if (number && number < BUILT_IN_END)
+		return &built_in[number];
+	if (catalogue && number - PIXRING_FIRST_LOADED < catalogue->loaded_count)
+		return &catalogue->loaded[number - PIXRING_FIRST_LOADED];
+	return NULL;
+}
+
+uint32_t operation_lookup(const struct catalogue *catalogue, const char *name)
+{
+	for (uint32_t number = 1; number < PIXRING_FIRST_LOADED + MAX_LOADED_OPERATIONS; number++) {
+		const struct operation *operation = operation_find(catalogue, number);
+
+		if (operation && strcmp(operation->signature.name, name) == 0)
+			return number;
+	}
+	return 0;
+}
+
+/* On an H100 a block spends about 2 us on any job, and moves 4 bytes a nanosecond. */
+uint64_t operation_work_ns(const struct operation *operation, const struct pixring_job *job)
+{
+	uint64_t bytes =
+		image_bytes(&job->input) + image_bytes(&job->operand) + image_bytes(&job->output);
+
+	return 2000 + bytes / 4 + (operation->compute_ns ? operation->compute_ns(job) : 0);
+}

@@ -1,0 +1,67 @@
+/* Real servers for the Criterion suites. The suite program tests one engine at a time: the one
+ * that $PIXRING_TEST_ENGINE names (cpu, queue, streams or auto; cpu if unset), with its request
+ * rings where $PIXRING_TEST_REQUEST_MEMORY says (host or gpu). Where that engine cannot run, these
+ * calls skip the test, or fail it if $PIXRING_TEST_NEED_GPU is set. All failures are assertions. */
+#ifndef TEST_HARNESS_H
+#define TEST_HARNESS_H
+
+#include <criterion/criterion.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "pixring.h"
+#include "server/engines.h"
+#include "shm/clock.h"
+
+/* Every suite uses this one: Criterion can lose a time-out when they differ. */
+#define TEST_TIMEOUT_S 300
+
+/* How long a test waits for something that should come at once. */
+#define PATIENCE_NS (60 * SECOND)
+
+const char *test_engine(void);
+bool test_engine_is(const char *name);
+
+/* The path of something built, such as "pixringd", or in the source tree. The caller frees it. */
+char *built_path(const char *name);
+char *source_path(const char *name);
+
+/* The socket of the server, with default options, that all tests share. Starting a server on a GPU
+ * takes a second, so use this one unless the test needs options or harms or counts the server. */
+const char *shared_socket(void);
+
+/* A producer with default options. */
+struct pixring *connect_to(const char *socket);
+void *must_alloc(struct pixring *ring, size_t bytes);
+
+/* A server of one test's own. It dies with the test. */
+struct server {
+	pid_t pid;
+	char folder[64];  /* temporary */
+	char socket[108]; /* in the folder */
+	char log[108];    /* its standard error, in the folder */
+	/* If set, runs in the child just before exec. */
+	void (*before_exec)(void);
+};
+
+/* Starts a zeroed server, or one that ran before on the same socket, with further options that end
+ * at NULL. Returns once it answers. */
+void server_start(struct server *server, ...) __attribute__((sentinel));
+
+/* Sends a signal, unless that is 0, and returns the wait status. */
+int server_wait(struct server *server, int signal);
+
+/* What it has written to standard error. The caller frees it. */
+char *server_log(const struct server *server);
+
+/* Ends it with SIGTERM if it runs, asserts that it then exits with 0, and removes the folder. */
+void server_stop(struct server *server);
+
+/* The engine under test, in this process. The name and request memory are filled in. */
+struct engine *open_test_engine(struct engine_config config);
+
+/* A seeded stream of random numbers, and of bytes. */
+uint64_t random_next(uint64_t *state);
+void random_fill(uint64_t *state, void *bytes, size_t count);
+
+#endif
