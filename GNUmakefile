@@ -106,6 +106,8 @@ $(BUILD)/examples/%: $(BUILD)/obj/producers/examples/%.c.o $(lib)
 
 # --- Python
 
+PYTHON ?= $(firstword $(wildcard $(BUILD)/venv/bin/python) python3)
+
 # --- Tests
 
 $(BUILD)/test/suite: $(call objects,$(wildcard test/*.c)) $(lib) $(engines)

@@ -1,0 +1,48 @@
+"""What every Python test can use: the built programs, the built package and a server."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PIXRING_BUILD", ROOT / "build")).resolve()
+
+# The tests, and the programs that they start, get what was just built and not what is installed.
+sys.path.insert(0, str(BUILD / "python"))
+for variable, folder in ("PYTHONPATH", BUILD / "python"), ("PATH", BUILD):
+    os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
+
+
+@contextlib.contextmanager
+def serving(socket, *options):
+    """Runs pixringd on `socket`, and gives its process once it serves."""
+    command = [BUILD / "pixringd", "--quiet", "--socket", socket]
+    command += ["--engine", os.environ.get("PIXRING_TEST_ENGINE", "cpu")]
+    if memory := os.environ.get("PIXRING_TEST_REQUEST_MEMORY"):
+        command += ["--request-memory", memory]
+    command += ["--lifeline-fd", "0", "--ready-fd", "1", *options]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout.readline(), "pixringd did not start"
+            yield server
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The folder that holds the programs."""
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def server_socket():
+    """The path, as a string, of a server that all tests share."""
+    # pytest's own folders can be too deep for a socket's address.
+    with tempfile.TemporaryDirectory(prefix="pixring-") as folder, serving(f"{folder}/socket"):
+        yield f"{folder}/socket"
