@@ -14,6 +14,7 @@ CUDA_HOME ?= $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
 # Machine code for each of these, and PTX of the last for later GPUs.
 CUDA_ARCHS ?= 75 80 90
 
+OBJCOPY ?= objcopy
 CFLAGS ?= -O2 -g
 NVCCFLAGS ?= -O3 -lineinfo
 comma := ,
@@ -23,7 +24,8 @@ say = $(if $(V),,@printf '  %-6s %s\n' $(1) $(2))
 includes := -I. -Ishm -Iproducers/lib
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-omit-frame-pointer)
 # Results are defined without fused multiply-add, on both processors.
-c_flags = -std=c11 -D_GNU_SOURCE $(includes) -pthread -fPIC -Wall -Wextra -Wshadow \
+c_flags = -std=c11 -D_GNU_SOURCE $(includes) -pthread -fPIC -fno-semantic-interposition \
+	-Wall -Wextra -Wshadow \
 	$(if $(WERROR),-Werror) $(sanitize) $(CPPFLAGS) $(CFLAGS) -ffp-contract=off
 nvcc_flags = -std=c++20 $(includes) -Igpu $(NVCCFLAGS) --fmad=false \
 	-Xcompiler -fPIC,-Wall,-fno-exceptions,-fno-threadsafe-statics,-ffp-contract=off \
@@ -88,7 +90,12 @@ $(BUILD)/%.a:
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
 $(engines): $(call objects,$(engine_sources)) $(call cuda_objects,$(device_sources))
-$(lib): $(call objects,$(lib_sources))
+$(lib): $(BUILD)/obj/libpixring.o
+
+# One object whose only global symbols are public, so that none can clash with a user's.
+$(BUILD)/obj/libpixring.o: $(call objects,$(lib_sources))
+	$(call say,LD,$@)
+	$(Q)$(LD) -r -o $@ $^ && $(OBJCOPY) --wildcard --keep-global-symbol='pixring_*' $@
 
 $(BUILD)/libpixring.so: $(call objects,$(lib_sources)) producers/lib/libpixring.map
 	$(call link,-shared -Wl$(comma)-soname=$(SONAME)$(comma)--version-script=$(lastword $^))

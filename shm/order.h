@@ -5,8 +5,9 @@
 #define SHM_ORDER_H
 
 #define CACHE_LINE 64
-#define CACHE_PAIR 128 /* processors fetch lines in pairs: keep different writers this far apart   \
-			*/
+#define CACHE_PAIR                                                                                 \
+	128 /* processors fetch lines in pairs: keep different writers this far apart              \
+	     */
 
 #define load_relaxed(word) __atomic_load_n(word, __ATOMIC_RELAXED)
 #define load_acquire(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)

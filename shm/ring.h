@@ -48,9 +48,9 @@ struct response {
 	uint32_t sequence;
 };
 
-/* A side that wants to be woken stores a new odd number in its flag, fences fully and looks at
- * its ring again; an even number withdraws the wish. The other side publishes, fences fully, reads
- * the flag, and sends one wake-up for each odd number that it sees. */
+/* A side that wants to be woken counts its flag up, fences fully and looks at its ring again. The
+ * other side publishes, fences fully, reads the flag, and sends one wake-up if it has changed. One
+ * of the two must see the other's store. test/model/ checks this. */
 struct segment_header {
 	/* Written by the server. */
 	alignas(CACHE_PAIR) uint64_t magic;
@@ -156,15 +156,8 @@ static inline void response_take(struct rings *rings, struct response *copy)
 /* Asks for a wake-up. The caller must look at its ring again before it sleeps. */
 static inline void flag_raise(struct rings *rings, uint32_t *flag)
 {
-	rings->own_flag = (rings->own_flag + 1) | 1;
-	store_relaxed(flag, rings->own_flag);
+	store_relaxed(flag, ++rings->own_flag);
 	fence_full();
-}
-
-static inline void flag_lower(struct rings *rings, uint32_t *flag)
-{
-	if (rings->own_flag & 1)
-		store_relaxed(flag, ++rings->own_flag);
 }
 
 /* Whether the other side must now be woken. Call it after publishing and fence_full(). */
@@ -172,7 +165,7 @@ static inline bool flag_answer(struct rings *rings, const uint32_t *flag)
 {
 	uint32_t seen = load_relaxed(flag);
 
-	if (!(seen & 1) || seen == rings->answered_flag)
+	if (seen == rings->answered_flag)
 		return false;
 	rings->answered_flag = seen;
 	return true;
