@@ -51,7 +51,7 @@ engine_sources := $(wildcard reference/*.c) $(shm_sources) server/engines.c serv
 server_sources := $(filter-out $(engine_sources),$(wildcard server/*.c))
 
 ifeq ($(CUDA),yes)
-engine_sources := $(sort $(engine_sources) $(filter-out gpu/absent.c,$(wildcard gpu/*.c)))
+engine_sources := $(sort $(engine_sources) $(filter-out gpu/absent.c,$(wildcard gpu/*.c gpu/ops/*.c)))
 device_sources := $(wildcard gpu/*.cu gpu/ops/*.cu)
 includes += -isystem $(CUDA_HOME)/include -DHAVE_CUDA
 engine_libs := -L$(CUDA_HOME)/lib64 -lcudart_static -lstdc++ -ldl -lrt -lm

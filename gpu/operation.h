@@ -20,10 +20,13 @@ extern "C" {
 
 #include "shm/operations.h"
 
-/* A large job, ready to be queued on a stream. */
+#define LAUNCH_ALIGNMENT 256
+
+/* A large job, ready to be queued on a stream. Each image and the scratch memory start at a
+ * multiple of LAUNCH_ALIGNMENT, and the padding up to the next one may be read and written. */
 struct launch {
-	struct pixring_job job;       /* images are packed and 256-byte aligned in GPU memory */
-	void *scratch;                /* 256-byte aligned; holds what other jobs left there */
+	struct pixring_job job;       /* images are packed in GPU memory, and none overlap */
+	void *scratch;                /* holds what other jobs left there */
 	union pixring_result *result; /* zeroed, in host memory: store to it, but no atomics */
 	cudaStream_t stream;
 	uint32_t multiprocessors;

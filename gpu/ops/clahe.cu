@@ -1,0 +1,361 @@
+/* clahe: count each tile, turn its counts into a table, and blend four tables for each pixel.
+ * Both lanes are made of those three steps. Equals reference_clahe(). */
+#include "gpu/operation.h"
+#include "gpu/ops/values.cuh"
+#include "gpu/ops/warp.cuh"
+
+/* The tiles whose centres lie on either side of a pixel, and the second one's weight. */
+struct tile_pair {
+	uint32_t first, second;
+	float weight;
+};
+
+/* How one axis is cut into tiles. */
+struct tile_axis {
+	uint32_t tiles, side;
+	float reciprocal;
+
+	__host__ __device__ tile_axis(uint32_t pixels, uint32_t its_tiles, bool padded)
+	    : tiles(its_tiles), side(pixels / tiles + padded), reciprocal(1.0f / (float)side)
+	{
+	}
+
+	__host__ __device__ tile_pair around(uint32_t position) const
+	{
+		const float u = (float)position * reciprocal - 0.5f;
+		const int k = (int)floorf(u), last = tiles - 1;
+
+		return { (uint32_t)min(max(k, 0), last), (uint32_t)min(k + 1, last), u - (float)k };
+	}
+};
+
+struct tiling {
+	bool padded;
+	tile_axis across, down;
+	uint32_t area, top, limit;
+	float scale;
+
+	__host__ __device__ tiling(const pixring_job &job)
+	    : padded(job.input.width % job.params.clahe.columns ||
+		     job.input.height % job.params.clahe.rows),
+	      across(job.input.width, job.params.clahe.columns, padded),
+	      down(job.input.height, job.params.clahe.rows, padded), area(across.side * down.side),
+	      top(top_value(job.input)), scale((float)top / (float)area)
+	{
+		const double clip = job.params.clahe.clip;
+
+		limit = clip > 0 ? max((uint32_t)((uint64_t)(clip * area) >> job.input.bits), 1u)
+				 : area;
+	}
+};
+
+/* Padding mirrors the image without repeating its edge, as often as it takes. */
+__device__ inline uint32_t clahe_mirror(int position, int last)
+{
+#pragma unroll 1
+	while (position > last)
+		position = last ? abs(2 * last - position) : 0;
+	return position;
+}
+
+/* Calls `count(v)` for every `step`th pixel of a tile, from number `first` to before `end`. */
+template <class Value, class Count>
+__device__ inline void clahe_count(const pixring_image &image, const tiling &tiles, uint32_t tile,
+				   uint32_t first, uint32_t end, uint32_t step, Count count)
+{
+	constexpr uint32_t IN_FLIGHT = 4;
+	const uint32_t side = tiles.across.side, left = tile % tiles.across.tiles * side;
+	uint32_t x = first % side, y = tile / tiles.across.tiles * tiles.down.side + first / side;
+
+#pragma unroll 1
+	for (; first < end; first += IN_FLIGHT * step) {
+		uint32_t loaded[IN_FLIGHT];
+
+#pragma unroll
+		for (uint32_t i = 0; i < IN_FLIGHT && first + i * step < end; i++) {
+			const Value *row =
+				pixring_row<Value>(image, clahe_mirror(y, image.height - 1));
+
+			loaded[i] = row[clahe_mirror(left + x, image.width - 1)];
+			x += step % side;
+			y += step / side + (x >= side);
+			x -= x >= side ? side : 0;
+		}
+#pragma unroll
+		for (uint32_t i = 0; i < IN_FLIGHT && first + i * step < end; i++)
+			count(at_most<Value>(tiles.top, loaded[i]));
+	}
+}
+
+/* A team turns one tile's counts into its table, and leaves them 0. Each thread has a stretch of
+ * the bins. What the limit cuts off is the area less what it keeps, so one sum across the team
+ * gives both that and the running count at which each stretch starts. */
+template <class Value, class Team>
+__device__ inline void clahe_fill_table(const Team &team, const tiling &tiles, uint32_t *counts,
+					Value *table)
+{
+	struct alignas(4 * sizeof(Value)) four_entries {
+		Value a, b, c, d;
+	};
+	const uint32_t bins = sizeof(Value) == 1 ? 256 : tiles.top + 1;
+	const uint32_t begin = team.rank * (bins / team.size), end = begin + bins / team.size;
+	auto kept = [&](uint32_t count) { return min(count, tiles.limit); };
+	uint32_t mine = 0, all;
+
+#pragma unroll 2
+	for (uint32_t v = begin; v < end; v += 4) {
+		const uint4 four = *(const uint4 *)&counts[v];
+
+		mine += kept(four.x) + kept(four.y) + kept(four.z) + kept(four.w);
+	}
+
+	uint32_t cumulative = team.sum_before(mine, all);
+	/* Every bin gains `share`, and the `odd` bins that are `gap` apart gain 1 more. */
+	const uint32_t share = (tiles.area - all) / bins, odd = (tiles.area - all) % bins;
+	const uint32_t gap = odd ? bins / odd : 0;
+	const uint32_t odd_before = odd ? min((begin + gap - 1) / gap, odd) : 0;
+	uint32_t next_odd = odd_before * gap;
+	auto entry = [&](uint32_t v, uint32_t count) {
+		const bool gains = v == next_odd && v < odd * gap;
+
+		next_odd += gains ? gap : 0;
+		cumulative += kept(count) + share + gains;
+		return (Value)min(__float2uint_rn((float)cumulative * tiles.scale), bins - 1);
+	};
+
+	cumulative += begin * share + odd_before;
+#pragma unroll 2
+	for (uint32_t v = begin; v < end; v += 4) {
+		const uint4 four = *(const uint4 *)&counts[v];
+
+		*(uint4 *)&counts[v] = {};
+		*(four_entries *)&table[v] = { entry(v, four.x), entry(v + 1, four.y),
+					       entry(v + 2, four.z), entry(v + 3, four.w) };
+	}
+}
+
+/* The output for one chunk. `tables` start with those of tile row `first_row`. */
+template <class Value>
+__device__ inline uint4 clahe_blend(const tiling &tiles, const Value *tables, uint32_t first_row,
+				    const chunk &at, const uint4 &pixels)
+{
+	const uint32_t bins = sizeof(Value) == 1 ? 256 : tiles.top + 1;
+	const tile_pair rows = tiles.down.around(at.y);
+	const uint32_t upper = (rows.first - first_row) * tiles.across.tiles * bins;
+	const uint32_t lower = (rows.second - first_row) * tiles.across.tiles * bins;
+
+	return map_values<Value>(pixels, [&](uint32_t i, uint32_t v) {
+		const tile_pair columns = tiles.across.around(at.x / sizeof(Value) + i);
+		const uint32_t left = columns.first * bins + at_most<Value>(tiles.top, v);
+		const uint32_t right = columns.second * bins + at_most<Value>(tiles.top, v);
+		auto along = [&](uint32_t row) {
+			return (float)tables[row + left] * (1.0f - columns.weight) +
+			       (float)tables[row + right] * columns.weight;
+		};
+
+		return min(__float2uint_rn(along(upper) * (1.0f - rows.weight) +
+					   along(lower) * rows.weight),
+			   bins - 1);
+	});
+}
+
+/* In a block, a tile's team is a warp, or thread 0 when there is no whole warp. */
+struct warp_team {
+	const uint32_t size = blockDim.x < WARP ? 1 : WARP;
+	const uint32_t rank = threadIdx.x % size, number = threadIdx.x / size;
+	const uint32_t count = max(blockDim.x / WARP, 1u);
+
+	__device__ void sync() const
+	{
+		if (size > 1)
+			__syncwarp();
+	}
+
+	__device__ uint32_t sum_before(uint32_t value, uint32_t &total) const
+	{
+		total = size > 1 ? warp_sum(value) : value;
+		return size > 1 ? warp_running_sum(value) - value : 0;
+	}
+};
+
+constexpr uint32_t CLAHE_COUNTS_BYTES = 256 * sizeof(uint32_t);
+/* For the tables and a copy of the image. The rest keeps at least four teams at work. */
+constexpr uint32_t CLAHE_ROOM_BYTES = BLOCK_SHARED_BYTES - 4 * CLAHE_COUNTS_BYTES;
+
+/* Shared memory holds every table, then the image if it fits, then a set of counts for each team.
+ */
+__device__ inline int clahe_block(const pixring_job &job, void *shared, pixring_result &)
+{
+	const chunking chunks(job.input.width, job.input.height);
+	const uint32_t tile_count = job.params.clahe.columns * job.params.clahe.rows;
+	uint8_t *tables = (uint8_t *)shared;
+	uint32_t used = tile_count * 256;
+	pixring_image image = job.input;
+
+	if (chunks.total <= (CLAHE_ROOM_BYTES - used) / CHUNK_BYTES) {
+		uint4 *copy = (uint4 *)(tables + used);
+
+		for_each_chunk_of(job.input, chunks, [&](const chunk &at, const uint4 &pixels) {
+			copy[at.index] = pixels;
+		});
+		image.data = copy;
+		image.stride = chunks.per_row * CHUNK_BYTES;
+		used += chunks.total * CHUNK_BYTES;
+	}
+
+	const tiling tiles(job);
+	const warp_team team;
+	const uint32_t teams = min(team.count, (BLOCK_SHARED_BYTES - used) / CLAHE_COUNTS_BYTES);
+	uint32_t *all_counts = (uint32_t *)(tables + used),
+		 *counts = all_counts + team.number * 256;
+
+	for (uint32_t i = threadIdx.x; i < teams * 256; i += blockDim.x)
+		all_counts[i] = 0;
+	__syncthreads();
+
+#pragma unroll 1
+	for (uint32_t tile = team.number; tile < tile_count && team.number < teams; tile += teams) {
+		clahe_count<uint8_t>(image, tiles, tile, team.rank, tiles.area, team.size,
+				     [&](uint32_t v) { atomicAdd(&counts[v], 1); });
+		team.sync();
+		clahe_fill_table(team, tiles, counts, tables + tile * 256);
+		team.sync();
+	}
+	__syncthreads();
+
+	for_each_chunk_of(image, chunks, [&](const chunk &at, const uint4 &pixels) {
+		store_chunk(job.output, at, clahe_blend(tiles, tables, 0, at, pixels));
+	});
+	return 0;
+}
+
+#ifndef BLOCK_LANE_ONLY
+#include "gpu/ops/tally.cuh"
+
+/* A block for each tile from `first_tile` on (x), and each of its equal parts (y). */
+template <class Value>
+GRID_KERNEL void clahe_count_tiles(pixring_image image, tiling tiles, uint32_t first_tile,
+				   uint32_t *counts)
+{
+	const uint32_t bins = sizeof(Value) == 1 ? 256 : tiles.top + 1;
+	const uint32_t tile = blockIdx.x, part = (tiles.area + gridDim.y - 1) / gridDim.y;
+	const uint32_t begin = blockIdx.y * part, end = min(begin + part, tiles.area);
+
+	tally(counts + tile * bins, bins, [&](auto count) {
+		clahe_count<Value>(image, tiles, first_tile + tile, begin + threadIdx.x, end,
+				   GRID_THREADS, count);
+	});
+}
+
+/* A block for each tile. */
+template <class Value>
+GRID_KERNEL void clahe_fill_tables(tiling tiles, uint32_t *counts, Value *tables)
+{
+	const uint32_t first = blockIdx.x * (tiles.top + 1);
+
+	clahe_fill_table(block_team(), tiles, counts + first, tables + first);
+}
+
+/* A thread for each chunk from number `begin` to before `end`. */
+template <class Value>
+GRID_KERNEL void clahe_blend_rows(pixring_job job, tiling tiles, const Value *tables,
+				  uint32_t first_row, uint32_t begin, uint32_t end)
+{
+	const uint32_t index = begin + blockIdx.x * GRID_THREADS + threadIdx.x;
+
+	if (index < end) {
+		const chunk at = chunking(job.input.stride, job.input.height)[index];
+
+		store_chunk(job.output, at,
+			    clahe_blend(tiles, tables, first_row, at, load_chunk(job.input, at)));
+	}
+}
+
+/* How many rows of tiles have counts and tables at once. At 16 bits the finest grid would need
+ * 24 GiB for all of its rows; this limit gives it four of them, in 384 MiB. */
+static uint32_t band_rows(const pixring_job &job)
+{
+	constexpr uint32_t MAX_COUNTERS = 1 << 26;
+
+	return min(job.params.clahe.rows,
+		   (MAX_COUNTERS >> job.input.bits) / job.params.clahe.columns);
+}
+
+static size_t band_counters(const pixring_job &job)
+{
+	return (size_t)band_rows(job) * job.params.clahe.columns << job.input.bits;
+}
+
+static size_t clahe_scratch_bytes(const pixring_job *job)
+{
+	return band_counters(*job) * (sizeof(uint32_t) + PIXRING_TYPE_BYTES(job->input.type));
+}
+
+/* The first row of pixels that needs a tile row from `end_row` on, or else the height. */
+static uint32_t band_end_y(const tile_axis &down, uint32_t end_row, uint32_t height)
+{
+	uint32_t y = end_row == down.tiles ? height : min((end_row - 1) * down.side, height);
+
+	while (y < height && down.around(y).second < end_row)
+		y++;
+	return y;
+}
+
+/* Pixels lie between two rows of tiles, so each band starts with the last row of the one before. */
+template <class Value>
+static void queue_bands(const launch *launch)
+{
+	const pixring_job &job = launch->job;
+	const tiling tiles(job);
+	const uint32_t columns = tiles.across.tiles,
+		       per_row = divide_up(job.input.stride, CHUNK_BYTES);
+	const uint32_t table_threads = min((tiles.top + 1) / 8, GRID_THREADS);
+	uint32_t *counts = (uint32_t *)launch->scratch;
+	Value *tables = (Value *)(counts + band_counters(job));
+	cudaStream_t stream = launch->stream;
+
+	tally_queue_clear(launch, counts, band_counters(job));
+	for (uint32_t row = 0, y = 0; y < job.input.height; row += band_rows(job) - 1) {
+		const uint32_t end_row = min(row + band_rows(job), tiles.down.tiles);
+		const uint32_t end_y = band_end_y(tiles.down, end_row, job.input.height);
+		const uint32_t count = (end_row - row) * columns;
+		const uint32_t parts =
+			divide_up(blocks_for(launch, (uint64_t)count * tiles.area), count);
+
+		clahe_count_tiles<Value><<<dim3(count, parts), GRID_THREADS, 0, stream>>>(
+			job.input, tiles, row * columns, counts);
+		clahe_fill_tables<<<count, table_threads, 0, stream>>>(tiles, counts, tables);
+		clahe_blend_rows<<<divide_up((end_y - y) * per_row, GRID_THREADS), GRID_THREADS, 0,
+				   stream>>>(job, tiles, tables, row, y * per_row, end_y * per_row);
+		y = end_y;
+	}
+}
+
+static cudaError_t clahe_launch(const launch *launch)
+{
+	if (has_8_bits(&launch->job))
+		queue_bands<uint8_t>(launch);
+	else
+		queue_bands<uint16_t>(launch);
+	return cudaGetLastError();
+}
+
+static bool clahe_fits_block(const pixring_job *job)
+{
+	return has_8_bits(job) &&
+	       job->params.clahe.columns * job->params.clahe.rows * 256 <= CLAHE_ROOM_BYTES;
+}
+
+static const kernel kernels[] = {
+	LISTED(tally_clear),
+	LISTED(clahe_count_tiles<uint8_t>),
+	LISTED(clahe_fill_tables<uint8_t>),
+	LISTED(clahe_blend_rows<uint8_t>),
+	LISTED(clahe_count_tiles<uint16_t>),
+	LISTED(clahe_fill_tables<uint16_t>),
+	LISTED(clahe_blend_rows<uint16_t>),
+};
+
+const gpu_operation gpu_clahe = { clahe_fits_block, clahe_scratch_bytes, clahe_launch,
+				  WITH_COUNT(kernels) };
+#endif
