@@ -85,7 +85,7 @@ static inline size_t rings_bytes(uint32_t depth)
 
 static inline struct rings rings_attach(void *segment, uint32_t depth)
 {
-	struct segment_header *header = segment;
+	struct segment_header *header = (struct segment_header *)segment;
 	struct request *requests = (struct request *)(header + 1);
 
 	return (struct rings){ .header = header,
