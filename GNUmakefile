@@ -111,6 +111,15 @@ $(BUILD)/examples/%: $(BUILD)/obj/producers/examples/%.c.o $(lib)
 
 # --- The benchmark and the report
 
+# --- Kernels beside their peers
+
+ifeq ($(CUDA),yes)
+report-programs: $(BUILD)/test/kernel-peers
+endif
+
+$(BUILD)/test/kernel-peers: $(call cuda_objects,test/peers/kernels.cu) $(engines)
+	$(call link,$(engine_libs))
+
 # --- Python
 
 PYTHON ?= $(firstword $(wildcard $(BUILD)/venv/bin/python) python3)

@@ -91,6 +91,13 @@ struct grid_job {
 	}
 };
 
+/* Keeps the GPU busy while the host queues the work, so that the host's calls are not timed. */
+static __global__ void hold_the_stream()
+{
+	for (long long start = clock64(); clock64() - start < 100000;)
+		;
+}
+
 /* The median time between events on either side of `queue_work()`, after one run to warm up. */
 template <class Work>
 double median_us(const Work &queue_work, int runs = 21)
@@ -102,6 +109,7 @@ double median_us(const Work &queue_work, int runs = 21)
 	MUST(cudaEventCreate(&stop));
 	queue_work();
 	for (float &time_ms : times_ms) {
+		hold_the_stream<<<1, 1>>>();
 		MUST(cudaEventRecord(start));
 		queue_work();
 		MUST(cudaEventRecord(stop));
