@@ -74,6 +74,7 @@ struct engine {
 	bool requests_in_gpu;
 	uint64_t window_ns;   /* this much work in flight keeps it busy; more only queues */
 	uint64_t max_work_ns; /* the largest job that it should be given, unless told otherwise */
+	uint32_t spin_ns;     /* how long it pays to spin for an outcome */
 	struct catalogue catalogue;
 };
 
