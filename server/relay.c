@@ -223,7 +223,7 @@ static void read_note(struct relay *relay, struct note note)
 		return;
 	}
 	if (note.kind == NOTE_ROUSE) {
-		exchange(&producer->roused, false); /* [rouse] */
+		(void)exchange(&producer->roused, false); /* [rouse] */
 	} else {
 		producer->closing = true;
 		producer->allowance = note.kind == NOTE_FINISH ? producer->rings.mask + 1 : 0;
