@@ -123,6 +123,36 @@ $(BUILD)/test/kernel-peers: $(call cuda_objects,test/peers/kernels.cu) $(engines
 # --- Python
 
 PYTHON ?= $(firstword $(wildcard $(BUILD)/venv/bin/python) python3)
+python_package := $(patsubst producers/%,$(BUILD)/%,\
+	$(wildcard producers/python/pixring/*.py* producers/python/pixring/py.typed))
+python_objects := $(call objects,$(wildcard producers/python/extension/*.c))
+typed_python := producers/python/pixring \
+	$(wildcard producers/examples/*.py test/peers/*.py test/report/*.py)
+
+.PHONY: python wheel test-python
+
+python: $(python_package) $(BUILD)/python/pixring/_core.abi3.so ## the package, in build/python
+
+$(python_package): $(BUILD)/%: producers/%
+	$(Q)install -D -m 644 $< $@
+
+$(python_objects): extra_flags = \
+	-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+$(BUILD)/python/pixring/_core.abi3.so: $(python_objects) $(call objects,$(lib_sources))
+	$(call link,-shared -Wl$(comma)-Bsymbolic)
+
+wheel: ## the package as a wheel, in build/dist
+	$(Q)rm -rf $(BUILD)/wheel && mkdir -p $(BUILD)/wheel/producers
+	$(Q)cp -r shm $(BUILD)/wheel && cp -r producers/lib producers/python $(BUILD)/wheel/producers
+	$(Q)$(PYTHON) -m build --wheel --no-isolation --outdir $(BUILD)/dist \
+		$(BUILD)/wheel/producers/python
+
+test-python: all python ## pytest, ruff and mypy
+	$(Q)PIXRING_BUILD=$(BUILD) $(PYTHON) -m pytest -q
+	$(Q)$(PYTHON) -m ruff check
+	$(Q)$(PYTHON) -m ruff format --check
+	$(Q)$(PYTHON) -m mypy --strict $(typed_python)
 
 # --- Tests
 

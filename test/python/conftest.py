@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,7 @@ def serving(socket, *options):
             yield server
         finally:
             server.terminate()
+            server.send_signal(signal.SIGCONT)  # a test may have frozen it
 
 
 @pytest.fixture(scope="session")
@@ -46,3 +48,26 @@ def server_socket():
     # pytest's own folders can be too deep for a socket's address.
     with tempfile.TemporaryDirectory(prefix="pixring-") as folder, serving(f"{folder}/socket"):
         yield f"{folder}/socket"
+
+
+@pytest.fixture(scope="session")
+def client(server_socket):
+    """A pixring.Client of that server."""
+    import pixring
+
+    with pixring.Client(server_socket) as client:
+        yield client
+
+
+@pytest.fixture
+def own_socket():
+    """A path at which no server listens yet."""
+    with tempfile.TemporaryDirectory(prefix="pixring-") as folder:
+        yield f"{folder}/socket"
+
+
+@pytest.fixture
+def start_server(own_socket):
+    """Starts a server for this test alone, by default on `own_socket`, and gives its process."""
+    with contextlib.ExitStack() as servers:
+        yield lambda *options, socket=own_socket: servers.enter_context(serving(socket, *options))
