@@ -109,6 +109,15 @@ $(BUILD)/examples/%: $(BUILD)/obj/producers/examples/%.c.o $(lib)
 
 # --- The tool
 
+tool_objects := $(call objects,$(wildcard producers/tool/*.c))
+
+all: $(BUILD)/pixring
+test-programs: $(BUILD)/pixring
+
+$(tool_objects): extra_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags lept))
+$(BUILD)/pixring: $(tool_objects) $(call objects,producers/common/private_server.c) $(lib)
+	$(call link,$(shell pkg-config --libs lept))
+
 # --- The benchmark and the report
 
 # --- Kernels beside their peers
