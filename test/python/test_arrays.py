@@ -78,6 +78,7 @@ def test_bits_sets_the_depth_of_uint16(client):
     image = noise(20, 30, dtype=np.uint16)
     assert np.array_equal(client.invert(image), 65535 - image)
     assert np.array_equal(client.invert(image >> 4, bits=12), 4095 - (image >> 4))
+    assert np.all(client.quantize(image >> 4, bits=12, levels=1024) % 4 == 0)
 
 
 def test_match_gives_a_record_for_each_pair(client):
@@ -225,7 +226,7 @@ SMALL = noise(4, 6)
         ("clahe", [SMALL], {"clip": float("nan")}, ValueError, "clip=nan"),
         ("clahe", [SMALL], {"grid": (8, 2**32 + 8)}, ValueError, "grid="),
         ("quantize", [SMALL], {"levels": -4}, ValueError, "levels=-4"),
-        ("quantize", [SMALL], {"levels": 257}, ValueError, "out of range"),
+        ("quantize", [SMALL], {"levels": 257}, ValueError, "levels=257"),
         ("quantize", [SMALL], {"levels": 4.5}, TypeError, "integer"),
         ("restore", [SMALL], {"beta": 1e39}, ValueError, "beta="),
         ("restore", [SMALL], {"max_sweeps": 0}, ValueError, "max_sweeps=0"),

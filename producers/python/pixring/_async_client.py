@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine
 from typing import Any, Self
 
 from numpy import ndarray
@@ -12,6 +11,7 @@ from pixring._operations import (
     WINDOW_BYTES,
     WINDOW_TASKS,
     Images,
+    Later,
     Operations,
     pipeline,
     plan_each,
@@ -82,7 +82,7 @@ class Driver:
         return True
 
 
-class AsyncClient(Operations[Coroutine[Any, Any, Array], Coroutine[Any, Any, list[Array]]]):
+class AsyncClient(Operations[Later[Array], Later[list[Array]]]):
     """As Client, but each operation is a coroutine. It serves one event loop at a time."""
 
     _driver: Driver | None = None

@@ -6,15 +6,29 @@ import os
 import struct
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from operator import index
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    cast,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pixring import _plans
 from pixring._plans import BYTES, GREY, Array, Connection, Plan, Task, plan_filter
+
+if TYPE_CHECKING:
+    from pixring._async_client import AsyncClient
+    from pixring._client import Client
 
 # The most tasks, and bytes of their arrays, that are under way at once. One always fits.
 WINDOW_TASKS, WINDOW_BYTES = 64, 16 << 20
@@ -29,6 +43,7 @@ RESTORE_PARAMS = struct.Struct("ffI").pack
 Images = Array | Iterable[Array]
 P = ParamSpec("P")
 T = TypeVar("T")
+Later = Coroutine[Any, Any, T]
 One = TypeVar("One", covariant=True)  # what a call on an array gives
 Many = TypeVar("Many", covariant=True)  # and on an iterable of arrays
 
@@ -41,9 +56,14 @@ class BoundOperation(Protocol[P, One, Many]):
 
 
 class Operation(Protocol[P]):
+    @overload
     def __get__(
-        self, client: "Operations[One, Many]", owner: type, /
-    ) -> BoundOperation[P, One, Many]: ...
+        self, client: "Client", owner: type, /
+    ) -> BoundOperation[P, Array, list[Array]]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type, /
+    ) -> BoundOperation[P, Later[Array], Later[list[Array]]]: ...
 
 
 def operation(method: Callable[Concatenate[Any, Images, P], object]) -> Operation[P]:
@@ -53,6 +73,18 @@ def operation(method: Callable[Concatenate[Any, Images, P], object]) -> Operatio
 
 def out_of_range(name: str, value: object, allowed: str) -> ValueError:
     return ValueError(f"{name}={value!r} is out of range: it must be {allowed}")
+
+
+def plan_many_levels(
+    connection: Connection, image: Array, out: Array | None, arguments: Any
+) -> tuple[Task, Array]:
+    """plan_filter() for quantize, where the limit of `levels` depends on the image."""
+    task, out = plan_filter(connection, image, out, arguments)
+    _, params, bits, *_ = task
+    (levels, _), values = struct.unpack("II", params), 1 << (bits or 8 * image.itemsize)
+    if levels > values:
+        raise out_of_range("levels", levels, f"from 2 to {values} for these pixels")
+    return task, out
 
 
 def task_bytes(task: Task) -> int:
@@ -161,7 +193,7 @@ class Operations(abc.ABC, Generic[One, Many]):
         if not 2 <= index(levels) <= 65536:
             raise out_of_range("levels", levels, "from 2 to the number of pixel values")
         arguments = _plans.QUANTIZE, QUANTIZE_PARAMS(levels, bool(wrap)), GREY, bits, channel_axis
-        return self._run(plan_filter, image, out, arguments)
+        return self._run(plan_filter if levels <= 256 else plan_many_levels, image, out, arguments)
 
     @operation
     def equalize(

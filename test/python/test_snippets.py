@@ -1,0 +1,42 @@
+"""Every Python block of the manual runs as it stands, and so does every C block with a main()."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+INCLUDES = [f"-I{ROOT / folder}" for folder in ["producers/lib", "shm"]]
+
+
+def blocks(language, containing=""):
+    for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]:
+        text = page.read_text()
+        for block in re.finditer(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
+            if containing in block[1]:
+                line = text.count("\n", 0, block.start()) + 1
+                yield pytest.param(block[1], id=f"{page.name}:{line}")
+
+
+@pytest.fixture
+def run(server_socket, tmp_path):
+    environment = os.environ | {"PIXRING_SOCKET": server_socket}
+    return lambda *command: subprocess.run(
+        command, check=True, cwd=tmp_path, env=environment, timeout=60
+    )
+
+
+@pytest.mark.parametrize("code", list(blocks("python")))
+def test_python_block_runs(run, tmp_path, code):
+    (tmp_path / "snippet.py").write_text(code)
+    run(sys.executable, "-W", "error", "snippet.py")
+
+
+@pytest.mark.parametrize("code", list(blocks("c", containing="main(")))
+def test_c_block_compiles_and_runs(run, build, tmp_path, code):
+    (tmp_path / "snippet.c").write_text(code)
+    run("cc", "-Wall", "-Werror", *INCLUDES, "snippet.c", build / "libpixring.a", "-pthread")
+    run("./a.out")
