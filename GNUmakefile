@@ -120,6 +120,12 @@ $(BUILD)/pixring: $(tool_objects) $(call objects,producers/common/private_server
 
 # --- The benchmark and the report
 
+bench_sources := $(wildcard producers/bench/*.c) producers/common/private_server.c
+
+all: $(BUILD)/pixring-bench
+$(BUILD)/pixring-bench: $(call objects,$(bench_sources)) $(lib) $(engines)
+	$(call link,$(engine_libs))
+
 # --- Kernels beside their peers
 
 ifeq ($(CUDA),yes)
