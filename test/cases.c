@@ -171,12 +171,13 @@ static bool may_outgrow_a_block(const struct pixring_job *job)
 	switch (job->operation) {
 	case PIXRING_QUANTIZE:
 	case PIXRING_EQUALIZE:
+	case PIXRING_INVERT:
 		return job->input.bits > 8;
 	case PIXRING_CLAHE:
 		return job->input.bits > 8 ||
 		       job->params.clahe.columns * job->params.clahe.rows > 64;
 	case PIXRING_HISTOGRAM:
-		return image_pixels(&job->output) > 6144;
+		return image_pixels(&job->output) > 7000;
 	case PIXRING_MATCH:
 		return job->input.width > 64 || job->input.height > 64 ||
 		       image_pixels(&job->operand) > 32 * 32;
