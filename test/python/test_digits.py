@@ -1,0 +1,36 @@
+"""match reads a set of sample digits. They have no licence, so they lie outside the repository."""
+
+import csv
+import os
+from pathlib import Path
+
+import cv2
+import pytest
+
+import pixring
+
+DIGITS = Path(__file__).resolve().parents[3] / "shared" / "digits"
+
+
+def read_grey(path):
+    image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+    assert image is not None, f"cannot read {path}"
+    return image
+
+
+@pytest.mark.skipif(
+    os.environ.get("PIXRING_TEST_ENGINE") == "queue", reason="too large for a block"
+)
+@pytest.mark.skipif(not DIGITS.is_dir(), reason=f"there is no {DIGITS}")
+def test_match_gives_every_digit_and_distance(server_socket):
+    client = pixring.Client(server_socket)
+    templates = [read_grey(DIGITS / "templates" / f"{digit}.bmp") for digit in range(10)]
+    with open(DIGITS / "expected.tsv", newline="") as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    assert rows
+
+    for row in rows:
+        sample = read_grey(DIGITS / "samples" / row["sample"])
+        distances = [int(client.match(sample, template)["distance"]) for template in templates]
+        best = min(distances)
+        assert (distances.index(best), best) == (int(row["digit"]), int(row["distance"])), row
