@@ -1,5 +1,7 @@
 #include "producers/tool/codec.h"
 
+#include <dlfcn.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -9,11 +11,10 @@
 #define JPEG_QUALITY 95
 
 struct codec_swaps codec_swaps;
+_Thread_local unsigned codec_tiff_errors;
 
 static _Thread_local bool muted;
 static _Thread_local char kept[2048];
-
-#define CUT_SHORT "the file is cut short or damaged"
 
 static const struct {
 	const char *printed, *meaning;
@@ -30,6 +31,8 @@ static const struct {
 	{ "read error", CUT_SHORT },
 	{ "read fail", CUT_SHORT },
 	{ "incommensurate", CUT_SHORT },
+	{ "imagebytes", CUT_SHORT },
+	{ "failed to read", CUT_SHORT },
 	{ "not opened", CUT_SHORT },
 };
 
@@ -40,6 +43,12 @@ static ssize_t keep_or_print(void *cookie, const char *text, size_t bytes)
 		return write(STDERR_FILENO, text, bytes) < 0 ? 0 : bytes;
 	strncat(kept, text, MIN(bytes, sizeof(kept) - 1 - strlen(kept)));
 	return bytes;
+}
+
+static void count_tiff_error(void *file, const char *module, const char *format, va_list arguments)
+{
+	(void)file, (void)module, (void)format, (void)arguments;
+	codec_tiff_errors++;
 }
 
 void codec_mute(void)
@@ -85,6 +94,12 @@ void codec_set_up(void)
 	static const char bmp[58] = { 'B',      'M',      [2] = 58, [10] = 54, [14] = 40,
 				      [18] = 1, [22] = 1, [26] = 1, [28] = 32, [54] = 1 };
 
+	/* Leptonica brings libtiff in, and clears its other error handler at every file. */
+	void *(*set_tiff_handler)(__typeof__(count_tiff_error)) =
+		dlsym(RTLD_DEFAULT, "TIFFSetErrorHandlerExt");
+
+	if (set_tiff_handler)
+		set_tiff_handler(count_tiff_error);
 	/* Unbuffered, so that each thread writes its own text. */
 	stderr = must(fopencookie(NULL, "w", (cookie_io_functions_t){ .write = keep_or_print }));
 	setbuf(stderr, NULL);

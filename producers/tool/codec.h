@@ -5,6 +5,8 @@
 #include <allheaders.h>
 #include <stdbool.h>
 
+#define CUT_SHORT "the file is cut short or damaged"
+
 /* Call before any thread starts. */
 void codec_set_up(void);
 
@@ -13,6 +15,9 @@ void codec_set_up(void);
  * in plain words where it is a known one; the text lasts until the thread's next call. */
 void codec_mute(void);
 const char *codec_unmute(void);
+
+/* How many errors libtiff has raised on this thread. Leptonica carries on past some. */
+extern _Thread_local unsigned codec_tiff_errors;
 
 /* What this version of Leptonica gets the wrong way round. */
 extern struct codec_swaps {

@@ -33,17 +33,16 @@ static void set(struct header header, uint64_t at, unsigned width, uint64_t valu
 }
 
 enum tag {
-	TAG_PHOTOMETRIC = 262, /* 0: min-is-white, 1: min-is-black */
-	TAG_STRIP_OFFSETS = 273,
+	TAG_COMPRESSION = 259,
+	TAG_PHOTOMETRIC = 262, /* 0: min-is-white, 1: min-is-black, 5: CMYK */
 	TAG_ORIENTATION = 274,
 	TAG_SAMPLES = 277,
-	TAG_STRIP_BYTES = 279,
 	TAG_PLANAR = 284,        /* 2: a plane for each sample */
 	TAG_EXTRA_SAMPLES = 338, /* 1: premultiplied alpha, 2: plain alpha */
 };
 
-/* The last value of a tag in the first directory of a TIFF, a BigTIFF or an EXIF block, as a header
- * of its own, which is empty if there is no such tag. Leptonica has no call that gives one. */
+/* The value of a one-valued tag in the first directory of a TIFF, a BigTIFF or an EXIF block, as a
+ * header of its own, which is empty if there is no such tag. Leptonica has no call for this. */
 static struct header find_tag(uint8_t *bytes, size_t size, enum tag tag)
 {
 	struct header tiff = { bytes, size, size && bytes[0] == 'M' };
@@ -51,14 +50,12 @@ static struct header find_tag(uint8_t *bytes, size_t size, enum tag tag)
 	uint64_t at = get(tiff, word, word), entries = get(tiff, at, count_width);
 
 	for (at += count_width; entries-- && at < size; at += 4 + 2 * word) {
-		uint64_t type = get(tiff, at + 2, 2), count = get(tiff, at + 4, word);
-		unsigned width = type == 1 ? 1 : type == 3 ? 2 : type == 16 ? 8 : 4;
-		uint64_t first = at + 4 + word;
-		uint64_t last = (count * width > word ? get(tiff, first, word) : first) +
-				(count - 1) * width;
+		uint64_t type = get(tiff, at + 2, 2), value = at + 4 + word;
+		unsigned width = type == 1 ? 1 : type == 3 ? 2 : word == 8 && type == 16 ? 8 : 4;
 
-		if (get(tiff, at, 2) == tag && count && inside(tiff, last, width))
-			return (struct header){ bytes + last, width, tiff.big_endian };
+		if (get(tiff, at, 2) == tag && get(tiff, at + 4, word) == 1 &&
+		    inside(tiff, value, width))
+			return (struct header){ bytes + value, width, tiff.big_endian };
 	}
 	return (struct header){ 0 };
 }
@@ -86,21 +83,18 @@ static const char *mend_tiff(struct file *file)
 	uint8_t *bytes = file->bytes;
 	size_t size = file->size;
 	uint64_t samples = tag_value(bytes, size, TAG_SAMPLES);
-	uint64_t end =
-		tag_value(bytes, size, TAG_STRIP_OFFSETS) + tag_value(bytes, size, TAG_STRIP_BYTES);
 	int width;
 
 	if (!readHeaderMemTiff(bytes, size, 1, &width, NULL, NULL, NULL, NULL, NULL, NULL))
 		return "it has several pages; split it with tiffsplit";
-	/* Missing strips of colour would come out as black or as copies of others. */
-	if (samples > 2 && end > size)
-		return "the file is cut short";
+	file->tiff_compression = tag_value(bytes, size, TAG_COMPRESSION);
 	/* Min-is-white is heeded only at 1 and 8 bits. */
 	file->negative = change_tag(file, TAG_PHOTOMETRIC, 0, 1);
 	if (samples == 2 && (file->negative || tag_value(bytes, size, TAG_PLANAR) == 2))
 		return "planar or min-is-white grey with alpha is not supported; save it as PNG";
 	/* Colours would be multiplied by alpha, unless they claim to be so already. */
 	change_tag(file, TAG_EXTRA_SAMPLES, 2, 1);
+	file->no_alpha = tag_value(bytes, size, TAG_PHOTOMETRIC) == 5;
 	/* One of the eight orientations would be turned wrongly, in colour. */
 	file->orientation = tag_value(bytes, size, TAG_ORIENTATION);
 	change_tag(file, TAG_ORIENTATION, file->orientation, 1);
@@ -136,22 +130,15 @@ static const char *mend_bmp(struct file *file)
 static const char *mend_png(struct file *file)
 {
 	enum {
-		WIDTH = 16,
-		HEIGHT = 20,
 		BITS = 24,
 		COLOUR_TYPE = 25,
 		GREY_ALPHA = 4, /* a colour type; 0 is grey */
-		BEST_DEFLATE_RATIO = 1032
 	};
 	struct header png = { file->bytes, file->size, true };
-	uint64_t pixels = get(png, WIDTH, 4) * get(png, HEIGHT, 4);
 
 	/* Its header would pass for 8-bit. */
 	if (get(png, COLOUR_TYPE, 1) == GREY_ALPHA && get(png, BITS, 1) == 16)
 		return "16-bit grey with alpha is not supported; save it without alpha";
-	/* Every row is allocated before any is read. */
-	if (pixels / 8 * get(png, BITS, 1) / BEST_DEFLATE_RATIO > file->size)
-		return "its header claims a far larger image than the file can hold";
 
 	/* Grey with one transparent value would come out blank. Renamed, the chunk is skipped. */
 	uint8_t *chunk =
@@ -180,7 +167,7 @@ static const char *mend_pbm(struct file *file, size_t start, uint64_t pixel_byte
 	while (start + pixel_bytes > file->size && isspace(file->bytes[start - 2]))
 		start--;
 	if (start + pixel_bytes > file->size)
-		return "the file is cut short";
+		return CUT_SHORT;
 	file->first_byte = file->bytes[start];
 	file->bytes[start] = 0;
 	return NULL;

@@ -10,7 +10,8 @@
 struct file {
 	uint8_t *bytes; /* a private copy */
 	size_t size;
-	int format; /* IFF_* */
+	int format;                /* IFF_* */
+	uint64_t tiff_compression; /* from mend_header(); 0 in other formats */
 
 	/* What mend_header() leaves to mend_pixels(). */
 	bool negative, swap_bytes, swap_red_blue, no_alpha;

@@ -61,7 +61,7 @@ static const struct flag {
 	{ 'b', "bits", "N", "significant bits of 16-bit files, 9 to 16 (16)" },
 	{ 'J', "json", NULL, "print JSON" },
 	{ 'o', "output", "OUT", "a file for one input, or else a folder" },
-	{ 'f', "format", "EXT", PICTURE_EXTENSIONS },
+	{ 'f', "format", "EXT", "of the outputs in a folder, such as png (each input's)" },
 	{ 'j', "jobs", "N", "files at once (one a core, up to 16)" },
 	{ 'S', "socket", "PATH", "of the server ($PIXRING_SOCKET, or else the default)" },
 	{ 'h', "help", NULL, "print this" },
@@ -180,7 +180,7 @@ static void set_option(const struct flag *flag)
 }
 /* clang-format on */
 
-/* Sets the options, and in `given` the place of each letter. */
+/* Sets the options, and marks each one's letter in `given`. */
 static void read_flags(int argc, char **argv, bool given[static 128])
 {
 	struct option table[COUNT(flags) + 1] = { 0 };

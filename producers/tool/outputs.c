@@ -107,7 +107,7 @@ static bool name_one_file(struct batch batch, const char *path)
 	struct task *task = batch.tasks;
 	char *folder = strndupa(path, basename(path) - path);
 
-	task->extension = options.format ? options.format : extension_of(path);
+	task->extension = extension_of(path);
 	if (!picture_can_write(task->extension))
 		wrong_usage("%s: end the output's name in " PICTURE_EXTENSIONS
 			    ", or in / for a folder",
@@ -128,11 +128,12 @@ bool batch_name_outputs(struct batch batch)
 		wrong_usage("%s needs -o OUT: a file for one input, or else a folder",
 			    options.command->name);
 	if (!is_folder(out) && *basename(out)) {
-		if (batch.count == 1)
+		if (batch.count == 1 && !options.format)
 			return name_one_file(batch, out);
 		if (!access(out, F_OK) || picture_can_write(extension_of(out)))
-			wrong_usage("%s: with %zu inputs, the output must be a folder", out,
-				    batch.count);
+			wrong_usage(
+				"%s: with several inputs or --format, the output must be a folder",
+				out);
 	}
 	for (size_t i = 0; i < batch.count; i++)
 		name_in_folder(&batch.tasks[i], out);

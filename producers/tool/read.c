@@ -37,12 +37,33 @@ static const char *map_file(struct file *file, const char *path)
 	return refusal;
 }
 
+/* Leptonica fills an image's memory before it finds that the pixels are missing. Deflate packs at
+ * most 1,032 bytes into one, JPEG 512 and LZW under 4,096. Other compressions have no such limit.
+ */
+static bool can_hold(const struct file *file, uint64_t sample_bytes)
+{
+	enum {
+		TIFF_NONE = 1,
+		TIFF_LZW = 5,
+		TIFF_JPEG = 7,
+		TIFF_DEFLATE = 8
+	};
+	uint64_t scheme = file->tiff_compression;
+
+	if (file->format == IFF_PNM || scheme == TIFF_NONE)
+		return sample_bytes <= file->size;
+	if (!scheme || scheme == TIFF_LZW || scheme == TIFF_JPEG || scheme == TIFF_DEFLATE)
+		return sample_bytes / 4096 <= file->size;
+	return true;
+}
+
 /* Returns NULL or why not, and leaves `*pix` NULL where Leptonica has printed why not. */
 static const char *decode(struct picture *picture, struct file *file, PIX **pix, int *samples)
 {
 	const char *refusal = mend_header(file);
 	int width, height, bits;
 
+	codec_tiff_errors = 0;
 	if (refusal ||
 	    pixReadHeaderMem(file->bytes, file->size, NULL, &width, &height, &bits, samples, NULL))
 		return refusal;
@@ -52,13 +73,21 @@ static const char *decode(struct picture *picture, struct file *file, PIX **pix,
 	if ((unsigned)width > PIXRING_MAX_SIDE || (unsigned)height > PIXRING_MAX_SIDE ||
 	    pixels > PIXRING_MAX_PIXELS)
 		return "its header claims too large an image; the limits are 2^20 pixels a side and 2^30 in all";
+	if (!can_hold(file, pixels * bits / 8))
+		return "the file is cut short: its header claims more pixels than it can hold";
 	if (bits > 8 && *samples > 1)
 		return "16-bit colour or alpha is not supported; save it as 16-bit grey or as 8-bit";
 	if (picture->pixels)
 		budget_take(picture->pixels, picture->pixels_taken = pixels);
 
+	unsigned errors_in_header = codec_tiff_errors;
 	PIX *decoded = pixReadMem(file->bytes, file->size);
 
+	/* Errors in a TIFF's tags come twice and do no harm. Any more are in its pixels. */
+	if (decoded && codec_tiff_errors > 2 * errors_in_header) {
+		pixDestroy(&decoded);
+		return CUT_SHORT;
+	}
 	if (!decoded || !(decoded = mend_pixels(file, decoded)))
 		return NULL;
 	picture->x_dpi = pixGetXRes(decoded);
@@ -126,15 +155,15 @@ static struct loss copy_pixels(const struct pixring_image *image, PIX *pix)
 }
 
 /* Once in a run is enough for each. */
-static void mention(struct loss loss, const char *path)
+static void mention(struct loss loss)
 {
 	static atomic_bool said_colour, said_alpha;
 	bool colour = loss.colour && !atomic_exchange(&said_colour, true);
 	bool alpha = loss.alpha && !atomic_exchange(&said_alpha, true);
 
 	if (colour || alpha)
-		say("%s%s%s, first in %s", colour ? "converting colour to grey (luma)" : "",
-		    colour && alpha ? " and " : "", alpha ? "ignoring transparency" : "", path);
+		say("%s%s%s", colour ? "converting colour to grey (luma)" : "",
+		    colour && alpha ? " and " : "", alpha ? "ignoring transparency" : "");
 }
 
 static bool take_pixels(struct picture *picture, const char *path, PIX *pix, int channels)
@@ -151,7 +180,7 @@ static bool take_pixels(struct picture *picture, const char *path, PIX *pix, int
 	struct loss loss = copy_pixels(image, pix);
 
 	if (channels == 1)
-		mention(loss, path);
+		mention(loss);
 	return true;
 }
 

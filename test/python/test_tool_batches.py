@@ -108,6 +108,7 @@ def test_an_output_that_cannot_be_is_refused():
     assert "folder no/: No such" in refusal("invert", a, "-o", "no/a.png")
     assert "folder no/such: No such" in refusal("invert", a, b, "-o", "no/such")
     assert "must be a folder" in refusal("invert", a, b, "-o", "c.png", status=2)
+    assert "must be a folder" in refusal("invert", a, "-o", "c.png", "--format=tif", status=2)
 
 
 def test_a_terminal_shows_progress_and_then_clears_it():

@@ -103,6 +103,8 @@ FORMS = {
     "progressive JPEG": jpeg(RGB, progressive=True),
     "fax TIFF": (pillow(BITS == 1, "TIFF", compression="group4"), 255 * BITS),
     "RGBA BigTIFF": (pillow(RGBA, "TIFF", big_tiff=True), RGBA),
+    "CMYK TIFF": (pillow(Image.fromarray(RGB).convert("CMYK"), "TIFF"), RGB),
+    "TIFF with a bad tag": (tiff_bytes(RGB, 8, 2, {296: 77}), RGB),
     "2-bit PNG": (png_bytes(CRUMBS, 2), 85 * CRUMBS),
     "4-bit PNG": (png_bytes(NIBBLES, 4), 17 * NIBBLES),
     "1-bit palette PNG": (pillow(BITS, "PNG", PALETTE[:2]), PALETTE[BITS]),
@@ -175,8 +177,8 @@ def test_a_cmyk_jpeg_is_not_a_negative():
 
 
 LARGE = noise(200, 200, 3)
+LZW = pillow(LARGE, "TIFF", compression="tiff_lzw")
 DEEP_RGB = noise(5, 7, 3, top=65536)
-JPEG_FRAME = b"\xff\xc0\x00\x0b\x08"
 UNREADABLE = {
     "empty": (b"", "is empty"),
     "text": (b"Dear diary, this is no picture", "not a PNG, JPEG"),
@@ -200,6 +202,7 @@ UNREADABLE = {
         "several pages",
     ),
     "cut strips of colour": (pillow(LARGE, "TIFF", tiffinfo={278: 10})[:-9000], "cut short"),
+    "damaged colour TIFF": (LZW[:5000] + bytes(3000) + LZW[8000:], "damaged"),
     "cut JPEG": (pillow(LARGE, "JPEG")[:-9000], "cut short"),
     "cut PBM": (b"P4\n8 3\n\1", "cut short"),
     **{
@@ -211,10 +214,11 @@ UNREADABLE = {
     "hollow PNG": (png_bytes(GREY, 8, claim=(30_000, 30_000)), "header claims"),
     "huge PGM": (b"P5 99999 99999 255\n" + bytes(9), "header claims"),
     "huge TIFF": (tiff_bytes(GREY, 8, 1, {256: 60_000, 257: 60_000}), "header claims"),
-    "huge JPEG": (
-        pillow(GREY, "JPEG").replace(
-            JPEG_FRAME + struct.pack(">HH", 23, 37), JPEG_FRAME + b"\xf0\0\xf0\0"
-        ),
+    "hollow PPM": (b"P6 20000 20000 255\n" + bytes(9), "header claims"),
+    "hollow TIFF": (tiff_bytes(RGB, 8, 2, {256: 800, 257: 65_000, 278: 1}), "header claims"),
+    "hollow LZW TIFF": (tiff_bytes(RGB, 8, 2, {256: 20_000, 257: 20_000, 259: 5}), "header claims"),
+    "hollow JPEG": (
+        pillow(GREY, "JPEG").replace(struct.pack(">HH", 23, 37), b"\x50\0\x50\0", 1),
         "header claims",
     ),
 }
@@ -227,6 +231,17 @@ def test_what_cannot_be_read_rightly_is_refused_by_name(form):
     message = refusal("invert", "bad.png", "-o", "out.png")
     assert message.startswith("pixring: bad.png: ")
     assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("PNG", {}), ("JPEG", {"progressive": True})]
+    + [("TIFF", {"compression": name, "strip_size": 1 << 30}) for name in ("tiff_lzw", "group4")],
+)
+def test_a_blank_page_is_not_taken_for_a_hollow_file(kind, options):
+    page = Image.new("1" if "group4" in options.values() else "L", (3000, 3000))
+    Path("page").write_bytes(pillow(page, kind, **options))
+    assert pixring("histogram", "--bins=2", "page").stdout == "bin,grey\n0,9000000\n1,0\n"
 
 
 def test_damaged_files_fail_alone():
