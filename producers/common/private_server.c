@@ -67,7 +67,8 @@ int private_server_start(struct private_server *server, const char *const *optio
 	const char *temporary = getenv("TMPDIR");
 	char folder[PATH_MAX - sizeof("/socket")];
 
-	if (!temporary || !*temporary)
+	/* A socket's whole path has at most 107 bytes. */
+	if (!temporary || !*temporary || strlen(temporary) + strlen("/pixring-XXXXXX/socket") > 107)
 		temporary = P_tmpdir;
 	snprintf(folder, sizeof(folder), "%s/pixring-XXXXXX", temporary);
 	if (!mkdtemp(folder)) {

@@ -154,6 +154,12 @@ def test_a_private_server_comes_and_goes(no_server):
     assert "--operation" in pixring("run", "sharpen", "a.png", status=1).stderr
 
 
+def test_a_private_server_starts_however_deep_tmpdir_is(no_server):
+    (deep := no_server / ("d" * 100)).mkdir()
+    pixring("invert", save("a.png", GREY), "-o", "b.png", env=os.environ | {"TMPDIR": str(deep)})
+    assert_same(load("b.png"), ~GREY)
+
+
 def test_a_named_socket_that_does_not_answer_is_an_error(no_server):
     files = save("a.png", GREY), "-o", "b.png"
     assert "absent" in refusal("invert", "--socket", "absent", *files)
