@@ -164,8 +164,10 @@ static void mend_jpeg(struct file *file)
 /* Eight first pixels of a PBM that spell a space would be skipped as part of the header. */
 static const char *mend_pbm(struct file *file, size_t start, uint64_t pixel_bytes)
 {
-	while (start + pixel_bytes > file->size && isspace(file->bytes[start - 2]))
+	while (isspace(file->bytes[start - 2]))
 		start--;
+	if (start + pixel_bytes < file->size && memcmp(file->bytes + start - 1, "\r\n", 2) == 0)
+		start++;
 	if (start + pixel_bytes > file->size)
 		return CUT_SHORT;
 	file->first_byte = file->bytes[start];

@@ -1,5 +1,6 @@
 #include "producers/tool/say.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,8 @@
 #include <wchar.h>
 #include <wctype.h>
 
-static int progress_width; /* of the count on the screen; under stderr's lock */
+static pthread_mutex_t screen = PTHREAD_MUTEX_INITIALIZER;
+static int progress_width; /* of the count that is on it */
 
 /* Steps over one character. A byte that starts none gives WEOF. */
 static wint_t next_character(const char **text)
@@ -58,13 +60,12 @@ void show_progress(size_t done, size_t total)
 {
 	if (!isatty(STDERR_FILENO))
 		return;
-	flockfile(stderr);
+	pthread_mutex_lock(&screen);
 	if (done < total)
 		progress_width = fprintf(stderr, "\r%zu of %zu files", done, total);
 	else
 		erase_progress();
-	fflush(stderr);
-	funlockfile(stderr);
+	pthread_mutex_unlock(&screen);
 }
 
 static void say_list(const char *format, va_list arguments)
@@ -73,12 +74,12 @@ static void say_list(const char *format, va_list arguments)
 
 	if (vasprintf(&text, format, arguments) < 0)
 		text = NULL;
-	flockfile(stderr);
+	pthread_mutex_lock(&screen);
 	erase_progress();
 	fputs("pixring: ", stderr);
 	print_escaped(stderr, text ? text : "out of memory");
 	fputc('\n', stderr);
-	funlockfile(stderr);
+	pthread_mutex_unlock(&screen);
 	free(text);
 }
 

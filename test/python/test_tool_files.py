@@ -52,9 +52,9 @@ def plain(header, image):
     return (header + " ".join(map(str, image.flat)) + "\n").encode()
 
 
-def pbm_starting_with(first_bytes):
+def pbm_starting_with(first_bytes, header="P4\n32 4\n", end=b""):
     ink = np.unpackbits(np.frombuffer(first_bytes.ljust(16, b"\x55"), np.uint8)).reshape(4, 32)
-    return pnm("P4\n32 4\n", ink, 1), 255 - 255 * ink
+    return pnm(header, ink, 1) + end, 255 - 255 * ink
 
 
 def as_seen(contents, kind="RGB"):
@@ -131,6 +131,8 @@ FORMS = {
     "plain PPM": (plain("P3 37 23 255\n", RGB), RGB),
     "PBM of one pixel": (b"P4\n1 1\n\x80", np.zeros((1, 1), np.uint8)),
     "PBM that starts with a space": pbm_starting_with(b" "),
+    "PBM that also ends a line": pbm_starting_with(b" ", end=b"\n"),
+    "PBM from Windows": pbm_starting_with(b" ", header="P4\r\n32 4\r\n"),
     "PBM that starts with several": pbm_starting_with(b"\n\t \r"),
 }
 
