@@ -85,6 +85,13 @@ $(CUDA_BUILD)/obj/%.cu.o: %.cu $(CUDA_BUILD)/obj/flags
 	@mkdir -p $(@D)
 	$(Q)$(NVCC) $(nvcc_flags) -MMD -MP -c -o $@ $<
 
+# The server carries the device code's source, to compile it again with loaded operations.
+carried := $(wildcard gpu/*.cuh gpu/ops/*.cu gpu/ops/*.cuh shm/pixring_*.h) gpu/block_ring.h \
+	gpu/operation.h shm/built_in.h shm/image.h
+$(BUILD)/obj/gpu/compile.c.o: $(carried)
+$(BUILD)/obj/gpu/compile.c.o: extra_flags = -DCARRIED='"$(subst $() ,$(comma),$(carried))"' \
+	-DCUDA_HOME='"$(CUDA_HOME)"'
+
 $(BUILD)/%.a:
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^

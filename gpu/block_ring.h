@@ -46,10 +46,17 @@ struct grid_arguments {
 	const struct block_request *requests; /* BLOCK_SLOTS for each block */
 	struct block_response *responses;     /* likewise */
 	const uint64_t *control;              /* a struct grid_control, in host memory */
-	uint32_t *started;                    /* in host memory: the last block stores `launch` */
+	uint64_t *started;                    /* in host memory: the last block stores `launch` */
 	uint64_t *mirror;                     /* the copy of `control` */
 	uint32_t *counts;                     /* of each block's requests, kept between launches */
 	uint32_t launch;
+	uint32_t sentry_nap;
+};
+
+/* Where one_block leaves what a block function returned. */
+struct block_report {
+	union pixring_result result;
+	int32_t status;
 };
 
 #endif

@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "gpu/block_ring.h"
 #include "gpu/engine.h"
 
 #define ONE_BLOCK_THREADS 1024
@@ -13,12 +14,6 @@
  * unpinning takes long. Kernels reach across pieces, at host addresses; one copy must not. */
 #define PIN_PIECE_BYTES ((uint64_t)32 << 20)
 
-/* Where one_block leaves what a block function returned. */
-struct block_report {
-	union pixring_result result;
-	int32_t status;
-};
-
 struct module {
 	const void *resident;  /* (struct grid_arguments) */
 	const void *one_block; /* (struct pixring_job, struct block_report *) */
@@ -26,9 +21,14 @@ struct module {
 	cudaLibrary_t library; /* NULL unless compiled at run time */
 };
 
-/* Adds the operations in `files`, if any, to the catalogue. */
-int module_load(struct module *module, const char *const *files, uint32_t file_count,
+/* Adds the operations in the configured files, if any, to the catalogue. To save compiling both
+ * kernels, it may leave out the one that `resident` does not ask for. */
+int module_load(struct module *module, const struct engine_config *config, bool resident,
 		struct catalogue *catalogue, struct complaint *why);
 void module_unload(struct module *module);
+
+/* compile.c: makes machine code for sm_`architecture`, which the caller frees. */
+int module_compile(const char *const *files, uint32_t file_count, int architecture, bool resident,
+		   void **code, struct complaint *why);
 
 #endif

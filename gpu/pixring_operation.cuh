@@ -39,4 +39,32 @@ __device__ inline Pixel *pixring_row(const pixring_image &image, uint32_t y)
 	return (Pixel *)((uint8_t *)image.data + (uint64_t)y * image.stride);
 }
 
+/* The whole block sets each output value to map(the input value), for two images of one shape.
+ * Where both are packed and aligned each thread moves 16 bytes at a time, which is several times
+ * quicker: every load waits a microsecond for the link. */
+template <class Value, class Map>
+__device__ inline void pixring_map(const pixring_image &input, const pixring_image &output, Map map)
+{
+	const uint64_t row = input.width * input.channels, values = row * input.height;
+	const uint64_t bytes = values * sizeof(Value);
+
+	if (((uint64_t)input.data | (uint64_t)output.data | bytes) % sizeof(uint4) ||
+	    input.stride != row * sizeof(Value) || output.stride != input.stride) {
+		for (uint64_t i = threadIdx.x; i < values; i += blockDim.x)
+			pixring_row<Value>(output, i / row)[i % row] =
+				map(pixring_row<Value>(input, i / row)[i % row]);
+		return;
+	}
+	for (uint64_t i = threadIdx.x; i < bytes / sizeof(uint4); i += blockDim.x) {
+		union {
+			uint4 whole;
+			Value each[sizeof(uint4) / sizeof(Value)];
+		} chunk = { ((const uint4 *)input.data)[i] };
+
+		for (Value &value : chunk.each)
+			value = map(value);
+		((uint4 *)output.data)[i] = chunk.whole;
+	}
+}
+
 #endif

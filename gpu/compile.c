@@ -1,0 +1,208 @@
+/* Compiles gpu/resident.cuh again, through NVRTC, with users' operations in it. NVRTC is large and
+ * is loaded only here. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <nvrtc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpu/module.h"
+
+#define MAX_HEADERS 64
+#define MAX_FILE_BYTES (1 << 20)
+
+/* For each file that the makefile lists in CARRIED: its path, its text. Then an empty path. */
+extern const char carried_sources[] __attribute__((visibility("hidden")));
+__asm__(".pushsection .rodata\n"
+	"carried_sources:\n"
+	".irp path," CARRIED "\n"
+	".asciz \"\\path\"\n"
+	".incbin \"\\path\"\n"
+	".byte 0\n"
+	".endr\n"
+	".byte 0\n"
+	".popsection");
+
+/* NVRTC has no system headers. */
+static const char stdint_h[] = "#pragma once\n"
+			       "typedef signed char int8_t; typedef unsigned char uint8_t;\n"
+			       "typedef short int16_t; typedef unsigned short uint16_t;\n"
+			       "typedef int int32_t; typedef unsigned uint32_t;\n"
+			       "typedef long int64_t; typedef unsigned long uint64_t;\n"
+			       "typedef unsigned long uintptr_t;\n"
+			       "#define INT32_MAX 0x7fffffff\n"
+			       "#define UINT32_MAX 0xffffffffu\n"
+			       "#define UINT64_MAX 0xfffffffffffffffful\n";
+
+#define FOR_EACH_NVRTC_CALL(X)                                                                     \
+	X(nvrtcCreateProgram)                                                                      \
+	X(nvrtcCompileProgram)                                                                     \
+	X(nvrtcGetProgramLogSize)                                                                  \
+	X(nvrtcGetProgramLog)                                                                      \
+	X(nvrtcGetCUBINSize)                                                                       \
+	X(nvrtcGetCUBIN)                                                                           \
+	X(nvrtcDestroyProgram)
+
+struct nvrtc {
+#define DECLARE(name) __typeof__(name) *(name);
+	FOR_EACH_NVRTC_CALL(DECLARE)
+};
+
+struct headers {
+	const char *names[MAX_HEADERS], *texts[MAX_HEADERS];
+	int count;
+};
+
+/* NVRTC is sought where the system keeps libraries, then in the toolkit that built us. */
+static int load_nvrtc(struct nvrtc *nvrtc, struct complaint *why)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), CUDA_HOME "/lib64/libnvrtc.so.%d", CUDART_VERSION / 1000);
+
+	const char *name = strrchr(path, '/') + 1;
+	void *library = dlopen(name, RTLD_NOW);
+
+	if (!library && !(library = dlopen(path, RTLD_NOW)))
+		return complain(
+			why, -ENOENT,
+			"loading an operation needs %s; install the CUDA Toolkit's NVRTC (%s)",
+			name, dlerror());
+#define LOAD(call)                                                                                 \
+	if (!(nvrtc->call = dlsym(library, #call)))                                                \
+		return complain(why, -ENOENT, "%s", dlerror());
+	FOR_EACH_NVRTC_CALL(LOAD)
+	return 0;
+}
+
+static void add_header(struct headers *headers, const char *name, const char *text)
+{
+	assert(headers->count < MAX_HEADERS);
+	headers->names[headers->count] = name;
+	headers->texts[headers->count++] = text;
+}
+
+static void add_carried(struct headers *headers)
+{
+	add_header(headers, "stdint.h", stdint_h);
+	for (const char *path = carried_sources, *text; *path; path = text + strlen(text) + 1) {
+		const char *installed = strstr(path, "pixring_");
+
+		text = path + strlen(path) + 1;
+		add_header(headers, path, text);
+		if (installed)
+			add_header(headers, installed, text);
+	}
+}
+
+/* NVRTC reads the file itself, so its messages carry the user's own path and line. */
+static int write_inclusion(FILE *out, const char *file, uint32_t index, struct complaint *why)
+{
+	char path[PATH_MAX];
+	struct stat about;
+
+	if (!realpath(file, path) || stat(path, &about) || access(path, R_OK))
+		return complain(why, -errno, "%s: %m", file);
+	if (!S_ISREG(about.st_mode) || about.st_size > MAX_FILE_BYTES)
+		return complain(why, -EINVAL, "%s: an operation is a source file of at most 1 MiB",
+				file);
+	if (strpbrk(path, "\"\\\n\r"))
+		return complain(
+			why, -EINVAL,
+			"%s: #include cannot take a path with a quote, a backslash or a line break in it; rename it",
+			file);
+	fprintf(out,
+		"namespace loaded_%u {\n"
+		"#include \"%s\"\n"
+		"#line 1 \"%s\"\n"
+		"static_assert(pixring_declared.name[0], \"the file has no PIXRING_OPERATION()\");\n"
+		"}\n",
+		index, path, path);
+	return 0;
+}
+
+/* Each file gets a namespace, so that their names cannot meet. */
+static int write_loaded(FILE *out, const char *const *files, uint32_t count, struct complaint *why)
+{
+	fputs("constexpr pixring_signature pixring_declared = {};\n", out);
+	for (uint32_t i = 0; i < count; i++) {
+		int status = write_inclusion(out, files[i], i, why);
+
+		if (status)
+			return status;
+	}
+	fputs("#define FOR_EACH_LOADED(X)", out);
+	for (uint32_t i = 0; i < count; i++)
+		fprintf(out, " X(%u)", i);
+	fputs("\n#define DECLARED(index) loaded_##index::pixring_declared,\n"
+	      "__device__ pixring_signature pixring_signatures[] = { FOR_EACH_LOADED(DECLARED) };\n",
+	      out);
+	return 0;
+}
+
+static int report_errors(const struct nvrtc *nvrtc, nvrtcProgram program, struct complaint *why)
+{
+	size_t bytes = 0;
+
+	nvrtc->nvrtcGetProgramLogSize(program, &bytes);
+
+	char *log = calloc(bytes + 1, 1);
+
+	if (log)
+		nvrtc->nvrtcGetProgramLog(program, log);
+	complain(why, -EINVAL, "an operation does not compile:\n%s", log ? log : "");
+	free(log);
+	return -EINVAL;
+}
+
+static int compile(const struct nvrtc *nvrtc, const struct headers *headers, int architecture,
+		   bool resident, void **code, struct complaint *why)
+{
+	char target[32];
+	const char *options[] = { target, "--std=c++20", "--fmad=false",
+				  resident ? "-DWITHOUT_ONE_BLOCK" : "-DWITHOUT_RESIDENT" };
+	nvrtcProgram program;
+	size_t bytes;
+	int status = 0;
+
+	snprintf(target, sizeof(target), "--gpu-architecture=sm_%d", architecture);
+	if (nvrtc->nvrtcCreateProgram(&program, "#include \"gpu/resident.cuh\"\n", "pixring",
+				      headers->count, headers->texts, headers->names))
+		return complain(why, -ENOMEM, "NVRTC is out of memory");
+	if (nvrtc->nvrtcCompileProgram(program, sizeof(options) / sizeof(*options), options))
+		status = report_errors(nvrtc, program, why);
+	else if (nvrtc->nvrtcGetCUBINSize(program, &bytes) || !(*code = malloc(bytes)) ||
+		 nvrtc->nvrtcGetCUBIN(program, *code))
+		status = complain(why, -ENOMEM, "NVRTC is out of memory");
+	nvrtc->nvrtcDestroyProgram(&program);
+	return status;
+}
+
+int module_compile(const char *const *files, uint32_t file_count, int architecture, bool resident,
+		   void **code, struct complaint *why)
+{
+	struct headers headers = { 0 };
+	struct nvrtc nvrtc = { 0 };
+	char *loaded = NULL;
+	size_t loaded_bytes;
+	FILE *out = open_memstream(&loaded, &loaded_bytes);
+
+	if (!out)
+		return complain(why, -ENOMEM, "out of memory");
+
+	int status = write_loaded(out, files, file_count, why);
+
+	fclose(out);
+	add_carried(&headers);
+	add_header(&headers, "loaded_operations", loaded);
+	if (!status)
+		status = load_nvrtc(&nvrtc, why);
+	if (!status)
+		status = compile(&nvrtc, &headers, architecture, resident, code, why);
+	free(loaded);
+	return status;
+}
