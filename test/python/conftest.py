@@ -19,6 +19,11 @@ for variable, folder in ("PYTHONPATH", BUILD / "python"), ("PATH", BUILD):
     os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
 
 
+def socket_folder():
+    """pytest's own folders, and $TMPDIR, can be too deep for a socket's address."""
+    return tempfile.TemporaryDirectory(prefix="pixring-", dir="/tmp")
+
+
 @contextlib.contextmanager
 def serving(socket, *options):
     """Runs pixringd on `socket`, and gives its process once it serves."""
@@ -45,8 +50,7 @@ def build():
 @pytest.fixture(scope="session")
 def server_socket():
     """The path, as a string, of a server that all tests share."""
-    # pytest's own folders can be too deep for a socket's address.
-    with tempfile.TemporaryDirectory(prefix="pixring-") as folder, serving(f"{folder}/socket"):
+    with socket_folder() as folder, serving(f"{folder}/socket"):
         yield f"{folder}/socket"
 
 
@@ -62,7 +66,7 @@ def client(server_socket):
 @pytest.fixture
 def own_socket():
     """A path at which no server listens yet."""
-    with tempfile.TemporaryDirectory(prefix="pixring-") as folder:
+    with socket_folder() as folder:
         yield f"{folder}/socket"
 
 

@@ -77,6 +77,12 @@ def test_a_private_server_goes_when_its_program_is_killed(folder, environment):
         time.sleep(0.01)
 
 
+def test_a_private_server_starts_however_deep_tmpdir_is(folder, environment):
+    (deep := folder / ("d" * 100)).mkdir()
+    program = "with pixring.private_server('--engine=cpu'): print(pixring.invert(image).sum())"
+    assert run(program, environment | {"TMPDIR": str(deep)}).stdout == "1020\n"
+
+
 def test_a_private_server_that_cannot_start_says_why(folder, environment):
     done = run("pixring.private_server('--engine', 'steam').__enter__()", environment)
     assert "steam" in done.stderr.split("Traceback")[0] and "did not start" in done.stderr

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 from pixring._client import default
 
+MAX_SOCKET_BYTES = 107
+
 StrPath = str | os.PathLike[str]
 
 
@@ -26,14 +28,17 @@ def as_default(socket: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def private_server(*options: StrPath, program: StrPath = "pixringd") -> Iterator[str]:
+def private_server(*options: StrPath, program: MAX_SOCKET_BYTES = 107
+
+StrPath = "pixringd") -> Iterator[str]:
     """Runs pixringd, with these command-line options, and gives the path of its socket.
 
     Inside the block $PIXRING_SOCKET names it, so the module's functions and child processes use it.
     """
     if not shutil.which(program):
         raise FileNotFoundError(f"cannot find {program}; install it, or pass its path as program=")
-    folder, owner = tempfile.mkdtemp(prefix="pixring-"), os.getpid()
+    fits = len(tempfile.gettempdirb() + b"/pixring-XXXXXXXX/socket") <= MAX_SOCKET_BYTES
+    folder, owner = tempfile.mkdtemp(prefix="pixring-", dir=None if fits else "/tmp"), os.getpid()
     socket = os.path.join(folder, "socket")
     # The lifeline stops it even if this process is killed. In its own session, Ctrl-C does not.
     fixed = ["--quiet", "--socket", socket, "--remove-folder", "--lifeline-fd=0", "--ready-fd=1"]
