@@ -28,9 +28,7 @@ def as_default(socket: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def private_server(*options: StrPath, program: MAX_SOCKET_BYTES = 107
-
-StrPath = "pixringd") -> Iterator[str]:
+def private_server(*options: StrPath, program: StrPath = "pixringd") -> Iterator[str]:
     """Runs pixringd, with these command-line options, and gives the path of its socket.
 
     Inside the block $PIXRING_SOCKET names it, so the module's functions and child processes use it.
