@@ -133,6 +133,31 @@ all: $(BUILD)/pixring-bench
 $(BUILD)/pixring-bench: $(call objects,$(bench_sources)) $(lib) $(engines)
 	$(call link,$(engine_libs))
 
+.PHONY: demo report report-programs
+
+demo: all ## start a server, quantize a picture, and time 1 and 4 producers
+	$(Q)producers/examples/demo.sh $(BUILD)
+
+report: all python report-programs ## measure everything into build/report; REPORT=--help says more
+	$(Q)PYTHONPATH=test $(PYTHON) -m report --build $(BUILD) --out $(BUILD)/report $(REPORT)
+
+peer_objects := $(call objects,test/peers/peer.c producers/bench/latencies.c producers/bench/scene.c)
+gpu_peers := $(addprefix $(BUILD)/test/,ceilings contexts neighbour)
+
+report-programs: $(BUILD)/test/cpu-peer $(if $(filter yes,$(CUDA)),$(gpu_peers))
+
+$(BUILD)/test/cpu-peer: $(call objects,test/peers/cpu.c) $(peer_objects) $(engines)
+	$(call link,-lm)
+
+$(gpu_peers): $(BUILD)/test/%: $(call cuda_objects,test/peers/%.cu) $(peer_objects) $(engines)
+	$(call link,$(engine_libs))
+
+test-python: $(BUILD)/test/cpu-peer $(BUILD)/test/faulty-pixringd
+$(BUILD)/test/suite: $(call objects,producers/bench/latencies.c)
+
+$(BUILD)/test/faulty-pixringd: $(call objects,$(server_sources) test/faulty/reference.c) $(engines)
+	$(call link,-Wl$(comma)--wrap=reference_run_job -luring $(engine_libs))
+
 # --- Kernels beside their peers
 
 ifeq ($(CUDA),yes)

@@ -25,9 +25,9 @@ def socket_folder():
 
 
 @contextlib.contextmanager
-def serving(socket, *options):
+def serving(socket, *options, program="pixringd"):
     """Runs pixringd on `socket`, and gives its process once it serves."""
-    command = [BUILD / "pixringd", "--quiet", "--socket", socket]
+    command = [BUILD / program, "--quiet", "--socket", socket]
     command += ["--engine", os.environ.get("PIXRING_TEST_ENGINE", "cpu")]
     if memory := os.environ.get("PIXRING_TEST_REQUEST_MEMORY"):
         command += ["--request-memory", memory]
