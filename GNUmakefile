@@ -161,11 +161,14 @@ $(BUILD)/test/faulty-pixringd: $(call objects,$(server_sources) test/faulty/refe
 # --- Kernels beside their peers
 
 ifeq ($(CUDA),yes)
-report-programs: $(BUILD)/test/kernel-peers
+report-programs: $(BUILD)/test/kernel-peers $(BUILD)/test/search-peers
 endif
 
 $(BUILD)/test/kernel-peers: $(call cuda_objects,test/peers/kernels.cu) $(engines)
 	$(call link,$(engine_libs))
+
+$(BUILD)/test/search-peers: $(call cuda_objects,test/peers/search.cu) $(engines)
+	$(call link,$(engine_libs) -lcufft -Wl$(comma)-rpath=$(CUDA_HOME)/lib64)
 
 # --- Python
 
