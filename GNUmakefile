@@ -209,6 +209,19 @@ test-python: all python ## pytest, ruff and mypy
 $(BUILD)/test/suite: $(call objects,$(wildcard test/*.c)) $(lib) $(engines)
 	$(call link,-lcriterion -luring $(engine_libs))
 
+# --- Stress programs, fuzzers and models
+
+stress_support := $(call objects,test/process.c test/traffic.c test/stress/probe.c \
+	producers/bench/latencies.c producers/common/private_server.c) $(lib) $(engines)
+
+test-programs: $(BUILD)/test/soak $(BUILD)/test/fault-timings
+
+$(BUILD)/test/soak: $(call objects,test/stress/soak.c) $(stress_support)
+	$(call link,-lm)
+
+$(BUILD)/test/fault-timings: $(call objects,test/stress/fault_timings.c) $(stress_support)
+	$(call link,-lm)
+
 # --- Installing
 
 # --- Housekeeping

@@ -11,13 +11,10 @@
 
 #include "pixring.h"
 #include "server/engines.h"
-#include "shm/clock.h"
+#include "test/process.h"
 
 /* Every suite uses this one: Criterion can lose a time-out when they differ. */
 #define TEST_TIMEOUT_S 300
-
-/* How long a test waits for something that should come at once. */
-#define PATIENCE_NS (60 * SECOND)
 
 const char *test_engine(void);
 bool test_engine_is(const char *name);
