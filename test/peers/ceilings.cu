@@ -1,5 +1,6 @@
 /* What the link allows with no server at all: the least latency and the greatest throughput. */
 #include <cuda/atomic>
+#include <string>
 
 #include "test/peers/peer.cuh"
 
@@ -52,7 +53,6 @@ struct placement {
 	} image;
 };
 
-/* The same image every time, as in a benchmark run that reuses its buffers. */
 static void ask(const placement &place, const picture *input, mailbox *outbox, uint32_t count,
 		latencies *latencies)
 {
@@ -71,14 +71,15 @@ static void ask(const placement &place, const picture *input, mailbox *outbox, u
 	latencies_add(latencies, clock_ns() - start_ns);
 }
 
-static void time_round_trips(const placement &place, uint32_t threads, int64_t duration_ns,
-			     latencies *latencies)
+static void time_round_trips(const placement &place, uint32_t threads, bool fresh,
+			     int64_t duration_ns, latencies *latencies)
 {
 	static picture *input = pinned_samples(1);
 	static mailbox *outbox = (mailbox *)pinned_samples(sizeof(mailbox) / PIXELS);
 	picture *const inputs[] = { nullptr, input, &place.inbox_on_gpu->image };
 	uint32_t count = 0;
 
+	memcpy(input, sample_input(0), PIXELS);
 	memset(outbox, 0, sizeof(*outbox));
 	store_relaxed(&place.inbox->count, 0);
 	fence_write_combined();
@@ -87,26 +88,38 @@ static void time_round_trips(const placement &place, uint32_t threads, int64_t d
 	while (count < 1000) /* to warm up */
 		ask(place, input, outbox, ++count, latencies);
 	*latencies = {};
-	for (const int64_t stop_ns = clock_ns() + duration_ns; clock_ns() < stop_ns;)
+	for (const int64_t stop_ns = clock_ns() + duration_ns; clock_ns() < stop_ns;) {
+		if (fresh)
+			memcpy(input, sample_input(count + 1), PIXELS);
+		fence_full();
 		ask(place, input, outbox, ++count, latencies);
+		if (fresh)
+			sample_check(count, outbox->image.pixels);
+	}
 	store_release(&place.inbox->count, STOP);
 	fence_write_combined();
 	MUST(cudaDeviceSynchronize());
-	if (place.image != placement::NO_IMAGE)
+	if (place.image && !fresh)
 		sample_check(0, outbox->image.pixels);
 }
 
-/* With whichever size of block is quicker. */
-static void print_floor(const placement &place, int64_t duration_ns)
+/* With whichever size of block is quicker. Whether the pixels have just been written changes where
+ * the link finds them, so there is a floor for each of the benchmark's buffer modes. */
+static void print_floor(const placement &place, int64_t duration_ns, bool fresh = false)
 {
 	static latencies small, large;
 
-	time_round_trips(place, place.image ? PEER_THREADS : 1, duration_ns / 2, &small);
-	time_round_trips(place, place.image ? 2 * PEER_THREADS : WARP, duration_ns / 2, &large);
-	peer_print(place.name, 1, 1,
-		   latencies_percentile(&small, 500) < latencies_percentile(&large, 500) ? &small
-											 : &large,
-		   0);
+	time_round_trips(place, place.image ? PEER_THREADS : 1, fresh, duration_ns / 4, &small);
+	time_round_trips(place, place.image ? 2 * PEER_THREADS : WARP, fresh, duration_ns / 4,
+			 &large);
+
+	const bool small_wins =
+		latencies_percentile(&small, 500) < latencies_percentile(&large, 500);
+
+	peer_print((std::string(place.name) + (fresh ? "; fresh" : "")).c_str(), 1, 1,
+		   small_wins ? &small : &large, 0);
+	if (place.image && !fresh)
+		print_floor(place, duration_ns, true);
 }
 
 static void print_floors(int64_t duration_ns)

@@ -17,6 +17,7 @@ FLOORS = {
     "host": "one image; request in host memory",
     "gpu": "one image; request and pixels in GPU memory",
 }
+FRESH = "; fresh"  # ends the name of a floor whose pixels are written before each request
 NO_QUEUE = "a kernel in place with no queue"
 
 
@@ -77,7 +78,8 @@ def ceilings(lab: Lab) -> Iterator[Row]:
         yield {
             **{key: row[key] for key in ("name", *LATENCY, "throughput_per_s")},
             "each_way_gb_per_s": rate and rate * IMAGE_BYTES / 1e9,
-            **{"wait": "spin", "buffers": "reuse", "command": row["command"]},
+            **{"wait": "spin", "command": row["command"]},
+            "buffers": "fresh" if row["name"].endswith(FRESH) else "reuse",
         }
     if not can_place(lab, "gpu"):
         yield {"name": FLOORS["gpu"], "p50_us": None}
@@ -148,7 +150,6 @@ def producers(lab: Lab) -> Iterator[Row]:
 
 def placed(lab: Lab, memory: str) -> Iterator[Row]:
     server = lab.server(*PLACEMENTS[memory])
-    floor = ceiling(lab, FLOORS[memory], "p50_us")
     most = ceiling(lab, NO_QUEUE, "throughput_per_s")
     images = [("--image", image) for image in ("random", "photo", "flat")]
 
@@ -158,7 +159,8 @@ def placed(lab: Lab, memory: str) -> Iterator[Row]:
 
     for words in (*images, ("--buffers", "fresh")):
         row = measure("one in flight", *ONE_IN_FLIGHT, *words)
-        yield row | {"over_floor_us": floor and row["p50_us"] - floor}
+        floor = ceiling(lab, FLOORS[memory] + FRESH * ("fresh" in words), "p50_us")
+        yield row | {"floor_us": floor, "over_floor_us": floor and row["p50_us"] - floor}
     floods = [measure("4 producers, pipelined", *PIPELINED, *words) for words in images]
     for row in (*floods, measure("12 producers, pipelined", 0, "--producers", 12)):
         yield row | {"ratio_to_ceiling": ratio(row["throughput_per_s"], most)}
@@ -170,8 +172,8 @@ def placed(lab: Lab, memory: str) -> Iterator[Row]:
 
 @section("Request rings in host memory and in GPU memory", split="request_memory")
 def placements(lab: Lab) -> Iterator[Row]:
-    """The floor is one block with no relay and the same placement; the ceiling is a kernel with
-    no queue."""
+    """The floor is one block with no relay and the same placement and buffers; the ceiling is
+    a kernel with no queue."""
     for memory in PLACEMENTS:
         if can_place(lab, memory):
             yield from placed(lab, memory)
