@@ -40,10 +40,6 @@ define link
 	$(Q)$(CC) -pthread $(sanitize) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1) $(LDLIBS)
 endef
 
-# Sanitized builds name the plain build's folder here, and so share its device code.
-CUDA_BUILD ?= $(BUILD)
-cuda_objects = $(patsubst %,$(CUDA_BUILD)/obj/%.o,$(1))
-
 shm_sources := $(wildcard shm/*.c)
 lib_sources := $(wildcard producers/lib/*.c) $(shm_sources)
 engine_sources := $(wildcard reference/*.c) $(shm_sources) server/engines.c server/cpu_engine.c \
@@ -80,7 +76,7 @@ $(BUILD)/obj/%.c.o: %.c $(BUILD)/obj/flags
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(c_flags) $(extra_flags) -MMD -MP -c -o $@ $<
 
-$(CUDA_BUILD)/obj/%.cu.o: %.cu $(CUDA_BUILD)/obj/flags
+$(BUILD)/obj/%.cu.o: %.cu $(BUILD)/obj/flags
 	$(call say,NVCC,$<)
 	@mkdir -p $(@D)
 	$(Q)$(NVCC) $(nvcc_flags) -MMD -MP -c -o $@ $<
@@ -96,7 +92,7 @@ $(BUILD)/%.a:
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
-$(engines): $(call objects,$(engine_sources)) $(call cuda_objects,$(device_sources))
+$(engines): $(call objects,$(engine_sources) $(device_sources))
 $(lib): $(BUILD)/obj/libpixring.o
 
 # One object whose only global symbols are public, so that none can clash with a user's.
@@ -149,10 +145,10 @@ report-programs: $(BUILD)/test/cpu-peer $(if $(filter yes,$(CUDA)),$(gpu_peers))
 $(BUILD)/test/cpu-peer: $(call objects,test/peers/cpu.c) $(peer_objects) $(engines)
 	$(call link,-lm)
 
-$(gpu_peers): $(BUILD)/test/%: $(call cuda_objects,test/peers/%.cu) $(peer_objects) $(engines)
+$(gpu_peers): $(BUILD)/test/%: $(call objects,test/peers/%.cu) $(peer_objects) $(engines)
 	$(call link,$(engine_libs))
 
-test-python: $(BUILD)/test/cpu-peer $(BUILD)/test/faulty-pixringd
+python-test-programs: $(BUILD)/test/cpu-peer $(BUILD)/test/faulty-pixringd
 $(BUILD)/test/suite: $(call objects,producers/bench/latencies.c)
 
 $(BUILD)/test/faulty-pixringd: $(call objects,$(server_sources) test/faulty/reference.c) $(engines)
@@ -164,10 +160,10 @@ ifeq ($(CUDA),yes)
 report-programs: $(BUILD)/test/kernel-peers $(BUILD)/test/search-peers
 endif
 
-$(BUILD)/test/kernel-peers: $(call cuda_objects,test/peers/kernels.cu) $(engines)
+$(BUILD)/test/kernel-peers: $(call objects,test/peers/kernels.cu) $(engines)
 	$(call link,$(engine_libs))
 
-$(BUILD)/test/search-peers: $(call cuda_objects,test/peers/search.cu) $(engines)
+$(BUILD)/test/search-peers: $(call objects,test/peers/search.cu) $(engines)
 	$(call link,$(engine_libs) -lcufft -Wl$(comma)-rpath=$(CUDA_HOME)/lib64)
 
 # --- Python
@@ -178,27 +174,35 @@ python_package := $(patsubst producers/%,$(BUILD)/%,\
 python_objects := $(call objects,$(wildcard producers/python/extension/*.c))
 typed_python := producers/python/pixring \
 	$(wildcard producers/examples/*.py test/peers/*.py test/report/*.py)
+python_is_new = $(shell $(PYTHON) -c 'import sys; print("yes" * (sys.version_info >= (3, 11)))')
+python_is_old = the Python package needs Python 3.11 or newer, and $(PYTHON) is not
 
-.PHONY: python wheel test-python
+.PHONY: python new-python wheel python-test-programs test-python
+
+new-python:
+	$(if $(python_is_new),,$(error $(python_is_old)))
 
 python: $(python_package) $(BUILD)/python/pixring/_core.abi3.so ## the package, in build/python
 
 $(python_package): $(BUILD)/%: producers/%
 	$(Q)install -D -m 644 $< $@
 
+$(python_objects): | new-python
 $(python_objects): extra_flags = \
 	-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 $(BUILD)/python/pixring/_core.abi3.so: $(python_objects) $(call objects,$(lib_sources))
 	$(call link,-shared -Wl$(comma)-Bsymbolic)
 
-wheel: ## the package as a wheel, in build/dist
+wheel: new-python ## the package as a wheel, in build/dist
 	$(Q)rm -rf $(BUILD)/wheel && mkdir -p $(BUILD)/wheel/producers
 	$(Q)cp -r shm $(BUILD)/wheel && cp -r producers/lib producers/python $(BUILD)/wheel/producers
 	$(Q)$(PYTHON) -m build --wheel --no-isolation --outdir $(BUILD)/dist \
 		$(BUILD)/wheel/producers/python
 
-test-python: all python ## pytest, ruff and mypy
+python-test-programs: all python
+
+test-python: python-test-programs ## pytest, ruff and mypy
 	$(Q)PIXRING_BUILD=$(BUILD) $(PYTHON) -m pytest -q
 	$(Q)$(PYTHON) -m ruff check
 	$(Q)$(PYTHON) -m ruff format --check
@@ -208,6 +212,35 @@ test-python: all python ## pytest, ruff and mypy
 
 $(BUILD)/test/suite: $(call objects,$(wildcard test/*.c)) $(lib) $(engines)
 	$(call link,-lcriterion -luring $(engine_libs))
+
+.PHONY: test test-programs test-suite test-gpu test-asan test-operations
+
+gpu_configurations := queue queue:gpu streams auto auto:gpu
+run_suite = PIXRING_BUILD=$(BUILD) test/run
+
+test-programs: all $(BUILD)/test/suite
+
+test: test-suite test-operations ## the tests; those that need a GPU skip if there is none
+	$(Q)$(if $(python_is_new),$(MAKE) --no-print-directory test-python,\
+		echo "SKIPPED test-python: $(python_is_old)")
+
+test-suite: test-programs
+	$(Q)$(run_suite) cpu $(gpu_configurations)
+
+test-operations: $(BUILD)/pixringd
+ifeq ($(CUDA),yes)
+	$(Q)$< $(addprefix --check ,$(wildcard producers/examples/operations/*.cu))
+else
+	@echo "SKIPPED compiling the example operations: this build has no CUDA"
+endif
+
+test-gpu: test-programs python-test-programs ## the tests on every GPU engine; fails with no GPU
+	$(Q)PIXRING_TEST_NEED_GPU=1 $(run_suite) $(gpu_configurations)
+	$(Q)PIXRING_TEST_ENGINE=auto PIXRING_BUILD=$(BUILD) $(PYTHON) -m pytest -q
+
+test-asan: ## the Criterion suite under AddressSanitizer and UBSan
+	$(Q)$(MAKE) --no-print-directory test-suite BUILD=$(BUILD)/asan CUDA=no \
+		SANITIZE=address,undefined gpu_configurations=
 
 # --- Stress programs, fuzzers and models
 
@@ -222,6 +255,21 @@ $(BUILD)/test/soak: $(call objects,test/stress/soak.c) $(stress_support)
 $(BUILD)/test/fault-timings: $(call objects,test/stress/fault_timings.c) $(stress_support)
 	$(call link,-lm)
 
+# --- Dependencies
+
+.PHONY: deps
+deps: ## install what the other targets on the command line need; alone, what any target needs
+	@:
+
+# Make brings an included file up to date before any target, and then reads everything again. So
+# the targets after `deps` see what it has installed, even under -j. It would do so under -n too.
+ifeq ($(filter deps,$(MAKECMDGOALS))$(MAKE_RESTARTS)$(findstring n,$(firstword -$(MAKEFLAGS))),deps)
+include $(BUILD)/deps.mk
+$(BUILD)/deps.mk: FORCE
+	$(Q)BUILD=$(BUILD) CUDA=$(CUDA) .packaging/deps $(filter-out deps,$(MAKECMDGOALS))
+	@mkdir -p $(@D) && touch $@
+endif
+
 # --- Installing
 
 # --- Housekeeping
@@ -232,4 +280,4 @@ clean: ## remove everything built
 help: ## this list; add V=1 to any target to see its commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' GNUmakefile | expand -t 16
 
--include $(shell find $(BUILD)/obj $(CUDA_BUILD)/obj -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
