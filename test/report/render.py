@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
 from .lab import Row
-from .section import SECTIONS, Graph, Section
+from .section import CONDITIONS, SECTIONS, Graph, Section
 
 UNITS = {
     "gb_per_s": "GB/s",
@@ -21,7 +21,6 @@ UNITS = {
     "percent": "%",
 }
 SPELLINGS = {"us": "µs", "p50": "median", "gpu": "GPU", "opencv": "OpenCV"}
-CONDITIONS = ("hardware", "wait", "buffers")
 NOTHING_TO_SHOW = {"failed": "**Failed:**", "absent": "Not measured:"}
 
 
@@ -58,7 +57,6 @@ def table(rows: list[Row], split: str | None) -> Iterator[str]:
     columns = [
         column for column in seen if seen[column] and column not in (*shared, split, "command")
     ]
-    columns.sort(key=lambda column: column in CONDITIONS)
     numeric = [any(isinstance(value, float) for value in seen[column]) for column in columns]
 
     yield f"| {' | '.join(map(heading, columns))} |"

@@ -8,6 +8,7 @@ from pathlib import Path
 from .lab import Lab, Row, parse_csv
 
 NOT_MEASURED = "not measured"
+CONDITIONS = ("hardware", "wait", "buffers")
 
 Measure = Callable[[Lab], Iterable[Row]]
 
@@ -37,7 +38,8 @@ class Section:
 
     def save(self, folder: Path, rows: list[Row]) -> None:
         with self.path(folder).open("w", newline="") as file:
-            columns = dict.fromkeys(key for row in rows for key in row)
+            columns = list(dict.fromkeys(key for row in rows for key in row))
+            columns.sort(key=lambda column: column in (*CONDITIONS, "command"))
             writer = csv.DictWriter(file, columns, lineterminator="\n")
             writer.writeheader()
             writer.writerows({key: field(value) for key, value in row.items()} for row in rows)
