@@ -22,19 +22,43 @@ BATCH = 4096
 SECONDS = 0.3  # for each row
 ROUND_SECONDS = 0.0005  # at least, so that reading the clock does not count
 
+# CuPy at its best: one launch, with a block of 256 threads for each image.
+CUPY_KERNEL = """
+extern "C" __global__ void equalize(unsigned char *images)
+{
+    __shared__ unsigned below[256], lowest;
+    unsigned char *pixels = images + 4096 * blockIdx.x;
+    const unsigned value = threadIdx.x;
+
+    below[value] = 0;
+    lowest = 4096;
+    __syncthreads();
+    for (unsigned i = value; i < 4096; i += 256)
+        atomicAdd(&below[pixels[i]], 1);
+    __syncthreads();
+    for (unsigned step = 1; step < 256; step *= 2) {
+        const unsigned more = value >= step ? below[value - step] : 0;
+        __syncthreads();
+        below[value] += more;
+        __syncthreads();
+    }
+    if (below[value])
+        atomicMin(&lowest, below[value]);
+    __syncthreads();
+    for (unsigned i = value; i < 4096; i += 256)
+        pixels[i] = __float2int_rn((below[pixels[i]] - lowest) * (255.0f / (4096 - lowest)));
+}
+"""
+
 Array = NDArray[Any]
 Case = tuple[str, Array, Callable[[], Any]]
 
 
-def equalize_with(xp: Any, images: Any) -> Any:
-    """The definition, for NumPy or CuPy. Every image must have two values or more."""
-    pixels = images.reshape(-1, 64 * 64)
-    places = pixels + xp.arange(0, 256 * len(pixels), 256)[:, None]
-    below = xp.bincount(places.ravel(), minlength=256 * len(pixels)).reshape(-1, 256).cumsum(1)
-    below -= xp.take_along_axis(below, pixels.min(1, keepdims=True).astype(int), 1)
-    scale = xp.float32(255) / below[:, -1:].astype(xp.float32)
-    tables = xp.rint(below.astype(xp.float32) * scale).clip(0, 255).astype(xp.uint8)
-    return tables.ravel()[places].reshape(images.shape)
+def equalize_by_definition(image: Array) -> Array:
+    below = np.bincount(image.ravel(), minlength=256).cumsum()
+    below -= below[image.min()]
+    table: Array = np.rint(below.astype(np.float32) * (np.float32(255) / np.float32(below[-1])))
+    return table.clip(0, 255).astype(np.uint8).take(image)
 
 
 def pixring_cases(client: pixring.Client, stack: Array) -> Iterator[Case]:
@@ -57,8 +81,12 @@ def opencv_cases(stack: Array) -> Iterator[Case]:
 def cupy_cases(stack: Array) -> Iterator[Case]:
     import cupy
 
+    kernel = cupy.RawKernel(CUPY_KERNEL, "equalize")
+
     def equalize(images: Array) -> Any:
-        return equalize_with(cupy, cupy.asarray(images)).get()
+        on_gpu = cupy.asarray(images)
+        kernel((images.size // (64 * 64),), (256,), (on_gpu,))
+        return on_gpu.get()
 
     for images in stack[0], stack:
         yield "cupy", images, partial(equalize, images)
@@ -83,7 +111,7 @@ def main() -> None:
     parser.add_argument("--socket", help="the server's; otherwise the default one")
     client = pixring.Client(parser.parse_args().socket)
     stack = np.random.default_rng(0).integers(40, 200, (BATCH, 64, 64), np.uint8)
-    expected = equalize_with(np, stack)
+    expected = [equalize_by_definition(image) for image in stack]
     cases = [pixring_cases(client, stack)]
     for module, peer_cases in ("cv2", opencv_cases), ("cupy", cupy_cases):
         if importlib.util.find_spec(module):

@@ -1,5 +1,6 @@
 """What the functions make of NumPy arrays."""
 
+import re
 import struct
 
 import cv2
@@ -25,7 +26,7 @@ READ_ONLY_LAYOUTS = {
     "broadcast rows": lambda a: np.broadcast_to(a[:, :1], a.shape),
     "broadcast columns": lambda a: np.broadcast_to(a[:, :, :1], a.shape),
     "broadcast batch": lambda a: np.broadcast_to(a[0], (2, *a.shape)),
-    "windows": lambda a: np.lib.stride_tricks.sliding_window_view(a[0, 0], 9),
+    "windows": lambda a: np.lib.stride_tricks.sliding_window_view(a[0], 9, axis=1),
 }
 
 
@@ -106,6 +107,7 @@ def test_a_view_gives_what_its_copy_gives(client, place, layout):
         view = cut(place(noise(3, 32, 40, dtype=dtype) // (1 if dtype != np.uint32 else 65536)))
         for function in (getattr(client, name) for name in names):
             assert np.array_equal(function(view), function(view.copy()))
+            assert np.array_equal(function(view[0]), function(view[:1].copy())[0])
     image, template = noise(48, 48), cut(place(noise(3, 32, 40)))
     assert np.array_equal(client.match(image, template), client.match(image, template.copy()))
 
@@ -118,6 +120,10 @@ def test_out_takes_any_layout_and_nothing_around_it_is_written(client, place, la
     image = noise(*out.shape, dtype=dtype)
     LAYOUTS[layout](expected)[...] = ~image
     assert client.invert(image, out=out) is out
+    assert np.array_equal(whole, expected)
+
+    LAYOUTS[layout](expected)[0] = ~image[1]
+    client.invert(image[1], out=out[0])
     assert np.array_equal(whole, expected)
 
 
@@ -143,6 +149,8 @@ def test_out_may_overlap_the_input(client, place, overlap):
     image, out = overlap(place(noise(200, 16, 16)))
     expected = ~image
     assert np.array_equal(client.invert(image, out=out), expected)
+    expected = ~image[0]
+    assert np.array_equal(client.invert(image[0], out=out[0]), expected)
 
 
 def test_leading_axes_are_a_batch(client, place):
@@ -153,8 +161,9 @@ def test_leading_axes_are_a_batch(client, place):
     assert client.equalize(stack[:, :0]).shape == (3, 0, 50, 8, 9)
 
 
-def test_a_stack_of_large_images_takes_turns(client):
-    stack = noise(5, 1200, 1000)
+@pytest.mark.parametrize("shape", [(5, 1200, 1000), (5, 1001, 999), (1500, 64, 48)])
+def test_a_stack_may_be_larger_than_its_staging_and_the_cache(client, shape):
+    stack = noise(*shape)
     assert np.array_equal(client.invert(stack), ~stack)
 
 
@@ -194,14 +203,14 @@ def test_a_result_owns_ordinary_memory(client, place):
         assert flags.owndata and flags.writeable and flags.c_contiguous
 
 
-@pytest.mark.parametrize("dtype", ["i1", "i8", "u4", "f4", "?", ">u2", "O", "U1"])
+@pytest.mark.parametrize("dtype", ["i1", "i8", "u4", "f4", "?", ">u2", "O", "U1", "S1", "M8[s]"])
 def test_nothing_is_cast(client, dtype):
-    wrong, right = np.zeros((4, 4), dtype), noise(4, 4, dtype=np.uint16)
-    with pytest.raises(TypeError, match=f"image has dtype {wrong.dtype}, not uint8 or uint16"):
+    wrong, right = np.zeros((4, 4), dtype), noise(4, 4)
+    with pytest.raises(TypeError, match=re.escape(f"image has dtype {wrong.dtype}, not uint8 or")):
         client.invert(wrong)
-    with pytest.raises(TypeError, match=f"out has dtype {wrong.dtype}, not uint16"):
+    with pytest.raises(TypeError, match=re.escape(f"out has dtype {wrong.dtype}, not uint8")):
         client.invert(right, out=wrong)
-    with pytest.raises(TypeError, match=f"template has dtype {wrong.dtype}"):
+    with pytest.raises(TypeError, match=re.escape(f"template has dtype {wrong.dtype}")):
         client.match(noise(4, 4), wrong)
 
 

@@ -52,7 +52,12 @@ struct batch *batch_open(struct connection *connection, const struct task *task)
 	struct batch plan = { .connection = connection, .task = task, .opened_ns = clock_ns() };
 	size_t lanes = 1;
 
-	for (enum role role = INPUT; role < RESULT; role++) {
+	/* Where it can, the output takes the input's place, at offset 0, which is kind to the
+	 * cache. */
+	bool one_copy = task->in_place && is_copied(task, INPUT) &&
+			task->stacks[INPUT].image_bytes == task->stacks[OUTPUT].image_bytes;
+
+	for (enum role role = INPUT; role < (one_copy ? OUTPUT : RESULT); role++) {
 		plan.offsets[role] = plan.lane_bytes;
 		if (is_copied(task, role))
 			plan.lane_bytes += roundup(task->stacks[role].image_bytes, ALIGNMENT);
@@ -110,6 +115,7 @@ static void retire(struct batch *batch)
 			stack_scatter(&task->stacks[RESULT], index,
 				      lane_of(batch, index)->result.bytes);
 	}
+	stack_flush();
 }
 
 static void note_failure(struct batch *batch, int status, const char *text)
@@ -273,17 +279,29 @@ static bool exchange(struct batch *batch, bool wait)
 	return failed;
 }
 
-static int open_staging(struct batch *batch)
+static bool has_staging(struct batch *batch)
 {
 	struct connection *connection = batch->connection;
 	size_t lanes = MIN(batch->lane_mask + 1, batch->task->count);
 	void *staging;
 
+	if (batch->staging || !batch->lane_bytes)
+		return true;
 	pthread_mutex_lock(&connection->lock);
 	batch->status = pixring_alloc(connection->ring, lanes * batch->lane_bytes, &staging);
 	pthread_mutex_unlock(&connection->lock);
 	batch->staging = staging;
-	return batch->status;
+	return staging;
+}
+
+void batch_send(struct batch *batch)
+{
+	if (!has_staging(batch))
+		return;
+	stage(batch);
+	pthread_mutex_lock(&batch->connection->lock);
+	send_staged(batch);
+	pthread_mutex_unlock(&batch->connection->lock);
 }
 
 static bool advance(struct batch *batch, bool wait)
@@ -292,7 +310,7 @@ static bool advance(struct batch *batch, bool wait)
 		note_failure(batch, -ECHILD, pixring_explain(-ECHILD, 0));
 		return true;
 	}
-	if (!batch->task->count || (batch->lane_bytes && !batch->staging && open_staging(batch)))
+	if (!batch->task->count || !has_staging(batch))
 		return true;
 	stage(batch);
 	if (exchange(batch, wait))

@@ -16,6 +16,7 @@ enum role {
 /* One operation on every image of a stack. */
 struct task {
 	uint32_t operation;
+	bool in_place; /* the operation is known to allow its output to be its input */
 	union pixring_params params;
 	size_t count;
 	struct stack stacks[ROLES];
@@ -26,6 +27,10 @@ struct task {
  * come at any time. A batch serves one thread at a time. */
 struct batch *batch_open(struct connection *connection, const struct task *task);
 void batch_close(struct batch *batch);
+
+/* Sends the first images and no more. The output's `data`, if it is to be copied, may still change.
+ */
+void batch_send(struct batch *batch);
 
 /* These return true once the batch has ended, with nothing in flight. batch_step() does not wait
  * for completions, and batch_wait() gives up after about 50 ms. */

@@ -15,6 +15,13 @@ enum {
 	ARRAYS
 };
 
+/* The fields of plan_filter()'s arguments, which start as a Task does. */
+enum {
+	FILTER_DTYPES = PARAMS + 1,
+	FILTER_BITS,
+	FILTER_CHANNEL_AXIS
+};
+
 struct job {
 	PyObject ob_base;
 	PyObject *connection;
@@ -34,23 +41,32 @@ static uint8_t pixel_type(const Py_buffer *view)
 	return kind | __builtin_ctz(view->itemsize);
 }
 
-static int open_array(struct job *job, enum role role, PyObject *array, int batch_axes, int bits)
+static int get_view(struct job *job, enum role role, PyObject *array)
 {
-	static const int flags[ROLES] = { PyBUF_RECORDS_RO, PyBUF_RECORDS_RO, PyBUF_RECORDS,
-					  PyBUF_RECORDS };
-	Py_buffer *view = &job->views[role];
+	return PyObject_GetBuffer(array, &job->views[role],
+				  role < OUTPUT ? PyBUF_RECORDS_RO : PyBUF_RECORDS);
+}
+
+static enum pixring_reason describe_view(struct job *job, enum role role, int batch_axes, int bits)
+{
+	const Py_buffer *view = &job->views[role];
 	struct stack *stack = &job->task.stacks[role];
 
-	if (PyObject_GetBuffer(array, view, flags[role]))
-		return -1;
 	*stack = (struct stack){ .data = view->buf,
 				 .shape = view->shape,
 				 .strides = view->strides,
 				 .axes = view->ndim,
 				 .batch_axes = batch_axes,
 				 .item_bytes = view->itemsize };
+	return stack_describe(stack, pixel_type(view), bits);
+}
 
-	enum pixring_reason reason = stack_describe(stack, pixel_type(view), bits);
+static int open_array(struct job *job, enum role role, PyObject *array, int batch_axes, int bits)
+{
+	if (get_view(job, role, array))
+		return -1;
+
+	enum pixring_reason reason = describe_view(job, role, batch_axes, bits);
 
 	if (!reason)
 		return 0;
@@ -68,7 +84,7 @@ static int open_array(struct job *job, enum role role, PyObject *array, int batc
 static bool is_overwritten(const struct task *task, enum role role)
 {
 	const struct stack *stack = &task->stacks[role], *output = &task->stacks[OUTPUT];
-	bool in_place = role == INPUT && task->operation < PIXRING_FIRST_LOADED && output->data &&
+	bool in_place = role == INPUT && task->in_place && output->data &&
 			stacks_are_one_view(stack, output);
 
 	return (!in_place && stacks_overlap(stack, output)) ||
@@ -120,39 +136,60 @@ static int find_shared(struct task *task, const struct connection *connection)
 	return 0;
 }
 
-static int open_job(struct job *job, PyObject *task)
+static int read_operation(struct task *task, PyObject *operation, PyObject *params)
 {
-	struct connection *connection = &((struct connection_object *)job->connection)->connection;
-	long batch_axes = PyLong_AsLong(PyTuple_GetItem(task, BATCH_AXES));
-	long bits = PyLong_AsLong(PyTuple_GetItem(task, BITS));
-	Py_ssize_t params_bytes;
-	char *params;
+	Py_ssize_t count;
+	char *bytes;
 
-	job->task.operation = PyLong_AsLong(PyTuple_GetItem(task, OPERATION));
-	if (PyErr_Occurred() ||
-	    PyBytes_AsStringAndSize(PyTuple_GetItem(task, PARAMS), &params, &params_bytes) ||
-	    open_arrays(job, task, batch_axes, bits) || find_shared(&job->task, connection))
+	task->operation = PyLong_AsLong(operation);
+	if (PyErr_Occurred() || PyBytes_AsStringAndSize(params, &bytes, &count))
 		return -1;
-	memcpy(&job->task.params, params, Py_MIN((size_t)params_bytes, sizeof(job->task.params)));
+	memcpy(&task->params, bytes, Py_MIN((size_t)count, sizeof(task->params)));
+
+	const struct operation *built_in = operation_find(NULL, task->operation);
+
+	task->in_place = built_in && built_in->signature.in_place;
+	return 0;
+}
+
+static int open_batch(struct job *job)
+{
+	const struct stack *input = &job->task.stacks[INPUT];
+
+	if (find_shared(&job->task, connection_of(job->connection)))
+		return -1;
 	job->task.count = 1;
-	for (int axis = 0; axis < batch_axes; axis++)
-		job->task.count *= job->views[INPUT].shape[axis];
-	job->batch = batch_open(connection, &job->task);
+	for (int axis = 0; axis < input->batch_axes; axis++)
+		job->task.count *= input->shape[axis];
+	job->batch = batch_open(connection_of(job->connection), &job->task);
 	if (!job->batch)
 		PyErr_NoMemory();
 	return job->batch ? 0 : -1;
 }
 
+/* Takes the operation and its parameters from the first two fields of a tuple. */
+static struct job *new_job(PyObject *connection, PyObject *tuple)
+{
+	struct job *job = (struct job *)PyType_GenericAlloc(job_type, 0);
+
+	if (!job)
+		return NULL;
+	job->connection = Py_NewRef(connection);
+	if (read_operation(&job->task, PyTuple_GetItem(tuple, OPERATION),
+			   PyTuple_GetItem(tuple, PARAMS)))
+		Py_CLEAR(job);
+	return job;
+}
+
 PyObject *job_start(PyObject *connection, PyObject *task)
 {
-	PyObject *self = PyType_GenericAlloc(job_type, 0);
+	long batch_axes = PyLong_AsLong(PyTuple_GetItem(task, BATCH_AXES));
+	long bits = PyLong_AsLong(PyTuple_GetItem(task, BITS));
+	struct job *job = new_job(connection, task);
 
-	if (!self)
-		return NULL;
-	((struct job *)self)->connection = Py_NewRef(connection);
-	if (open_job((struct job *)self, task))
-		Py_CLEAR(self);
-	return self;
+	if (job && (open_arrays(job, task, batch_axes, bits) || open_batch(job)))
+		Py_CLEAR(job);
+	return (PyObject *)job;
 }
 
 /* Calls `advance` on a job that is open. Returns 1 if that ended it, 0 if not, or -1. */
@@ -184,14 +221,19 @@ static PyObject *job_step(PyObject *self, PyObject *Py_UNUSED(none))
 	return ended < 0 ? NULL : PyBool_FromLong(ended);
 }
 
-static PyObject *job_wait(PyObject *self, PyObject *Py_UNUSED(none))
+static int finish(struct job *job)
 {
 	int ended;
 
-	while (!(ended = drive((struct job *)self, batch_wait)))
+	while (!(ended = drive(job, batch_wait)))
 		if (PyErr_CheckSignals())
-			return NULL;
-	return ended < 0 ? NULL : Py_NewRef(Py_None);
+			return -1;
+	return ended < 0 ? -1 : 0;
+}
+
+static PyObject *job_wait(PyObject *self, PyObject *Py_UNUSED(none))
+{
+	return finish((struct job *)self) ? NULL : Py_NewRef(Py_None);
 }
 
 static void close_batch(struct job *job)
@@ -225,6 +267,68 @@ PyObject *job_run(PyObject *connection, PyObject *task)
 
 	Py_XDECREF(job);
 	return none;
+}
+
+/* Opens an array, and says whether it is one uint8 image of the input's shape. Never raises. */
+static bool open_plain(struct job *job, enum role role, PyObject *array)
+{
+	const Py_buffer *view = &job->views[role];
+
+	if ((PyObject *)Py_TYPE(array) != numpy_ndarray || get_view(job, role, array)) {
+		PyErr_Clear();
+		return false;
+	}
+	return view->ndim == 2 && strcmp(view->format, "B") == 0 &&
+	       !memcmp(view->shape, job->views[INPUT].shape, 2 * sizeof(*view->shape)) &&
+	       !describe_view(job, role, 0, 0);
+}
+
+/* Sends the image, and makes the array for its result while the server works. */
+static PyObject *send_and_make_output(struct job *job)
+{
+	const Py_ssize_t *shape = job->views[INPUT].shape;
+
+	job->task.stacks[OUTPUT] = job->task.stacks[INPUT];
+	job->task.stacks[OUTPUT].low = 0; /* in no buffer */
+	if (open_batch(job))
+		return NULL;
+	WITHOUT_GIL(batch_send(job->batch));
+
+	PyObject *out =
+		PyObject_CallFunction(numpy_ndarray, "(nn)O", shape[0], shape[1], numpy_uint8);
+
+	if (out && open_array(job, OUTPUT, out, 0, 0))
+		Py_CLEAR(out);
+	return out;
+}
+
+static PyObject *filter_plainly(struct job *job, PyObject *image, PyObject *out)
+{
+	if (!open_plain(job, INPUT, image) ||
+	    (out != Py_None &&
+	     (!open_plain(job, OUTPUT, out) || is_overwritten(&job->task, INPUT))))
+		return Py_NewRef(Py_None);
+	if (out == Py_None)
+		out = send_and_make_output(job);
+	else
+		out = open_batch(job) ? NULL : Py_NewRef(out);
+	if (out && finish(job))
+		Py_CLEAR(out);
+	return out;
+}
+
+PyObject *job_shortcut(PyObject *connection, PyObject *const *arguments, Py_ssize_t count)
+{
+	if (count != 3 || PyTuple_GetItem(arguments[2], FILTER_BITS) != Py_None ||
+	    PyTuple_GetItem(arguments[2], FILTER_CHANNEL_AXIS) != Py_None ||
+	    !connection_is_usable(connection_of(connection)))
+		return Py_NewRef(Py_None);
+
+	struct job *job = new_job(connection, arguments[2]);
+	PyObject *out = job ? filter_plainly(job, arguments[0], arguments[1]) : NULL;
+
+	Py_XDECREF((PyObject *)job);
+	return out;
 }
 
 static PyMethodDef job_methods[] = {

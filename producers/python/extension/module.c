@@ -9,6 +9,7 @@ struct memory_object {
 	struct buffer *buffer;
 };
 
+PyObject *numpy_ndarray, *numpy_uint8;
 PyTypeObject *job_type;
 static PyTypeObject *memory_type;
 static void *buffers; /* a tsearch() tree of every Memory's buffer, guarded by the GIL */
@@ -80,11 +81,6 @@ static PyType_Spec memory_spec = {
 				  { Py_tp_dealloc, memory_dealloc },
 				  { 0 } },
 };
-
-static struct connection *connection_of(PyObject *self)
-{
-	return &((struct connection_object *)self)->connection;
-}
 
 static PyObject *connection_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(named))
 {
@@ -179,6 +175,7 @@ static PyMethodDef connection_methods[] = {
 	{ "lookup", connection_find, METH_O, NULL },
 	{ "alloc", connection_alloc, METH_O, NULL },
 	{ "start", job_start, METH_O, NULL },
+	{ "shortcut", (PyCFunction)(void (*)(void))job_shortcut, METH_FASTCALL, NULL },
 	{ "run", job_run, METH_O, NULL },
 	{ 0 },
 };
@@ -200,10 +197,20 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 	return type && PyModule_AddType(module, type) == 0 ? type : NULL;
 }
 
+static bool import_numpy(void)
+{
+	PyObject *numpy = PyImport_ImportModule("numpy");
+	bool found = numpy && (numpy_ndarray = PyObject_GetAttrString(numpy, "ndarray")) &&
+		     (numpy_uint8 = PyObject_CallMethod(numpy, "dtype", "s", "uint8"));
+
+	Py_XDECREF(numpy);
+	return found;
+}
+
 PyMODINIT_FUNC PyInit__core(void)
 {
 	static PyModuleDef definition = { PyModuleDef_HEAD_INIT, "pixring._core", .m_size = -1 };
-	PyObject *module = PyModule_Create(&definition);
+	PyObject *module = import_numpy() ? PyModule_Create(&definition) : NULL;
 
 	if (module && (PyModule_AddStringConstant(module, "VERSION", PIXRING_VERSION) ||
 		       !add_type(module, &connection_spec) ||

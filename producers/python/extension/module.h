@@ -23,12 +23,19 @@ struct connection_object {
 	struct connection connection;
 };
 
+static inline struct connection *connection_of(PyObject *self)
+{
+	return &((struct connection_object *)self)->connection;
+}
+
+extern PyObject *numpy_ndarray, *numpy_uint8;
 extern PyType_Spec job_spec;
 extern PyTypeObject *job_type;
 
-/* Connection.start() and Connection.run(). */
+/* Connection.start(), run() and shortcut(). */
 PyObject *job_start(PyObject *connection, PyObject *task);
 PyObject *job_run(PyObject *connection, PyObject *task);
+PyObject *job_shortcut(PyObject *connection, PyObject *const *arguments, Py_ssize_t count);
 
 /* Raises the exception that stands for a -errno, and returns NULL. */
 PyObject *raise_status(int status, const char *text);

@@ -1,9 +1,14 @@
 #include "stack.h"
 
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "shm/check.h"
 #include "shm/image.h"
+
+#define CACHED_BYTES (4 << 20) /* a larger stack would not stay in a core's own cache */
 
 static void find_bounds(struct stack *stack)
 {
@@ -113,6 +118,28 @@ static void copy_row(const struct stack *stack, uint8_t *to, const ssize_t *to_s
 	}
 }
 
+/* memcpy() that does not first read the lines it is about to overwrite. libc does the same for one
+ * large copy, but cannot know that many small ones add up. The stores need stack_flush(). */
+static void copy_past_cache(uint8_t *to, const uint8_t *from, size_t bytes)
+{
+#ifdef __SSE2__
+	if (!(((uintptr_t)to | bytes) & 15)) {
+		for (size_t i = 0; i < bytes; i += 16)
+			_mm_stream_si128((void *)(to + i),
+					 _mm_loadu_si128((const void *)(from + i)));
+		return;
+	}
+#endif
+	memcpy(to, from, bytes);
+}
+
+void stack_flush(void)
+{
+#ifdef __SSE2__
+	_mm_sfence();
+#endif
+}
+
 static void copy_image(const struct stack *stack, uint8_t *to, const uint8_t *from, bool to_packed)
 {
 	ssize_t row_bytes = image_row_bytes(&stack->image);
@@ -123,7 +150,10 @@ static void copy_image(const struct stack *stack, uint8_t *to, const uint8_t *fr
 	bool whole_rows = rows_are_packed(stack);
 
 	if (whole_rows && stack->steps[ROWS] == row_bytes) {
-		memcpy(to, from, stack->image_bytes);
+		if (!to_packed && stack->high - stack->low > CACHED_BYTES)
+			copy_past_cache(to, from, stack->image_bytes);
+		else
+			memcpy(to, from, stack->image_bytes);
 		return;
 	}
 	for (ssize_t y = 0; y < stack->image.height; y++) {

@@ -47,4 +47,7 @@ uint8_t *stack_image(const struct stack *stack, size_t index);
 void stack_gather(const struct stack *stack, size_t index, uint8_t *packed);
 void stack_scatter(const struct stack *stack, size_t index, const uint8_t *packed);
 
+/* Call after a run of stack_scatter(), before another thread may read what it wrote. */
+void stack_flush(void);
+
 #endif

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from pixring._core import Job
 from pixring._operations import Images, Operations, pipeline, plan_each
-from pixring._plans import Array, Connection, Plan, Task
+from pixring._plans import Array, Connection, Plan, Task, plan_filter
 
 
 def start(connection: Connection, task: Task) -> Job:
@@ -36,6 +36,10 @@ class Client(Operations[Array, list[Array]]):
         self, plan: Plan, image: Images, out: Array | None, arguments: object
     ) -> Array | list[Array]:
         connection = self._connection
+        if plan is plan_filter and connection is not None:
+            answer = connection.shortcut(image, out, arguments)
+            if answer is not None:
+                return answer
         if connection is None or not connection.usable():
             connection = self._connect()
         if isinstance(image, ndarray):

@@ -1,6 +1,6 @@
 from typing import Self, final
 
-from pixring._plans import Task
+from pixring._plans import Array, Task
 
 VERSION: str
 
@@ -36,3 +36,8 @@ class Connection:
     def start(self, task: Task, /) -> Job: ...
     def run(self, task: Task, /) -> None:
         """start(task).wait()"""
+    def shortcut(self, image: object, out: object, arguments: object, /) -> Array | None:
+        """Does what plan_filter() and run() would, for one plain uint8 image, and gives the output.
+
+        For anything else, or if the connection is not usable, does nothing and gives None.
+        """

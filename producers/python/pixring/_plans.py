@@ -65,11 +65,10 @@ def check_bits(bits: int, image: Array) -> int:
     return bits
 
 
-def check_out(out: Array, shape: tuple[int, ...], dtype: DType, name: str = "out") -> Array:
-    if not isinstance(out, ndarray) or out.dtype != dtype:
-        check_dtype(name, out, [dtype])
+def check_out(out: Array, shape: tuple[int, ...], dtype: DType) -> Array:
+    check_dtype("out", out, [dtype])
     if out.shape != shape:
-        raise ValueError(f"{name} has shape {out.shape}, not {shape}")
+        raise ValueError(f"out has shape {out.shape}, not {shape}")
     return out
 
 
@@ -104,12 +103,10 @@ def plan_filter(
     arguments: tuple[int, bytes, Collection[DType], int | None, int | None],
 ) -> tuple[Task, Array]:
     operation, params, dtypes, bits, channel_axis = arguments
+    check_image("image", image, dtypes, 2 if channel_axis is None else 3)
     dtype, shape = image.dtype, image.shape
-    if dtype not in dtypes or len(shape) < 2:  # saves the common case a call
-        check_image("image", image, dtypes)
     planes = out = np.empty(shape, dtype) if out is None else check_out(out, shape, dtype)
     if channel_axis is not None:
-        check_image("image", image, dtypes, 3)
         image, planes = move_channels(image, channel_axis, -3), move_channels(out, channel_axis, -3)
     bits = 0 if bits is None else check_bits(bits, image)
     return (operation, params, bits, len(shape) - 2, image, None, planes, None), out
