@@ -1,7 +1,7 @@
 /* The start of a producer's first segment: a header, a request ring and a response ring.
  *
  * Each ring has one writer and one reader, and neither shares its cursor. A slot is full when its
- * sequence equals the count of slots written so far, itself included; counts wrap freely. Nothing
+ * sequence equals the writer's count of slots, itself included; counts wrap freely. Nothing
  * is overwritten unread because a producer never has more than `depth` requests unanswered or
  * unread: submitting a request reserves its response slot. One that breaks the rule loses its own
  * responses and nothing else. */
@@ -19,6 +19,10 @@
 #define SEGMENT_MAGIC 0x676e6972786970u /* "pixring" */
 #define MAX_SEGMENTS 64
 #define MAX_DEPTH 4096
+
+/* Counts start just short of their wrap, so that every run exercises it. No sequence of the first
+ * lap is 0, which a new slot holds. */
+#define FIRST_COUNT (0u - 2 * MAX_DEPTH)
 
 /* A struct pixring_image, with a place in a segment for its address. */
 struct wire_image {
@@ -91,7 +95,9 @@ static inline struct rings rings_attach(void *segment, uint32_t depth)
 	return (struct rings){ .header = header,
 			       .requests = requests,
 			       .responses = (struct response *)(requests + depth),
-			       .mask = depth - 1 };
+			       .mask = depth - 1,
+			       .request_count = FIRST_COUNT,
+			       .response_count = FIRST_COUNT };
 }
 
 /* Whether `depth` requests are out, as far as this side knows. */
