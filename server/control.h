@@ -9,7 +9,8 @@
 #include "server/pinner.h"
 #include "server/relay.h"
 
-/* Connections that have not yet spoken. One more pushes out the oldest. */
+/* Connections that have not yet spoken: this many, or a quarter of the descriptors if that is
+ * fewer. One more pushes out the oldest. */
 #define MAX_STRANGERS 512
 
 struct control {
@@ -22,7 +23,7 @@ struct control {
 
 	struct watch door;
 	TAILQ_HEAD(, stranger) strangers; /* the oldest first */
-	uint32_t stranger_count;
+	uint32_t stranger_count, max_strangers;
 	bool door_shut; /* until a descriptor comes free */
 
 	struct producer *places;

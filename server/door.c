@@ -2,6 +2,7 @@
  * only until newer ones need it. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "server/control.h"
 
@@ -63,7 +64,8 @@ static void on_knock(struct watch *door)
 	if (control->stopping)
 		return;
 	errno = EMFILE;
-	if (control->stranger_count < MAX_STRANGERS && (stranger = malloc(sizeof(*stranger))))
+	if (control->stranger_count < control->max_strangers &&
+	    (stranger = malloc(sizeof(*stranger))))
 		socket = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC);
 
 	if (socket >= 0) {
@@ -86,6 +88,7 @@ static void on_knock(struct watch *door)
 
 void door_open(struct control *control, int listening)
 {
+	control->max_strangers = MIN(MAX_STRANGERS, getdtablesize() / 4);
 	TAILQ_INIT(&control->strangers);
 	control->door = (struct watch){ listening, on_knock, control };
 	loop_watch(&control->loop, &control->door);

@@ -112,6 +112,9 @@ static int make_segment(struct pinner *pinner, struct producer *producer, struct
 
 	int fd = open_nameless();
 
+	if (fd < 0 && errno == EMFILE)
+		return complain(why, -EUSERS,
+				"the server is out of descriptors; raise its ulimit -n");
 	if (fd < 0)
 		return complain(why, -errno, "the server cannot make a segment in /dev/shm: %m");
 	status = reserve_and_map(fd, &segment, why);
