@@ -247,6 +247,9 @@ test-asan: ## the Criterion suite under AddressSanitizer and UBSan
 stress_support := $(call objects,test/process.c test/traffic.c test/stress/probe.c \
 	producers/bench/latencies.c producers/common/private_server.c) $(lib) $(engines)
 
+# test/queue_test.c counts allocations.
+$(BUILD)/test/suite: override LDLIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray
+
 test-programs: $(BUILD)/test/soak $(BUILD)/test/fault-timings
 
 $(BUILD)/test/soak: $(call objects,test/stress/soak.c) $(stress_support)

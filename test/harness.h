@@ -45,6 +45,9 @@ struct server {
  * at NULL. Returns once it answers. */
 void server_start(struct server *server, ...) __attribute__((sentinel));
 
+/* For server_start(), in a test that no engine could change: this one starts at once. */
+#define ON_CPU "--engine", "cpu", "--request-memory", "host"
+
 /* Sends a signal, unless that is 0, and returns the wait status. */
 int server_wait(struct server *server, int signal);
 
@@ -56,6 +59,22 @@ void server_stop(struct server *server);
 
 /* The engine under test, in this process. The name and request memory are filled in. */
 struct engine *open_test_engine(struct engine_config config);
+
+/* Asserts that a call of the library fails with `status`, and that pixring_error() has `words`. */
+#define assert_fails(call, status, words)                                                          \
+	do {                                                                                       \
+		const int returned = (call);                                                       \
+                                                                                                   \
+		cr_assert(returned == (status) && strstr(pixring_error(), words), "%s: %d, %s",    \
+			  #call, returned, pixring_error());                                       \
+	} while (0)
+
+/* Skips the test unless a child can run these statements. */
+#define skip_unless_able(what, ...)                                                                \
+	do {                                                                                       \
+		if (!child_succeeds(in_child(close(STDERR_FILENO); __VA_ARGS__)))                  \
+			cr_skip_test("this user cannot " what);                                    \
+	} while (0)
 
 /* A seeded stream of random numbers, and of bytes. */
 uint64_t random_next(uint64_t *state);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glob.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -28,23 +29,37 @@ pid_t child_fork(void)
 	return child;
 }
 
-static int wait_status(pid_t child)
+static int wait_status(pid_t child, int options)
 {
 	int status;
 
-	require(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child);
+	require(TEMP_FAILURE_RETRY(waitpid(child, &status, options)) == child);
 	return status;
+}
+
+bool child_succeeds(pid_t child)
+{
+	return wait_status(child, 0) == 0;
+}
+
+void child_freeze(pid_t child)
+{
+	kill(child, SIGSTOP);
+
+	const int status = wait_status(child, WUNTRACED);
+
+	require(WIFSTOPPED(status));
 }
 
 void child_join(pid_t child)
 {
-	require(wait_status(child) == 0);
+	require(child_succeeds(child));
 }
 
 void child_kill(pid_t child)
 {
 	kill(child, SIGKILL);
-	require(wait_status(child) == SIGKILL);
+	require(wait_status(child, 0) == SIGKILL);
 }
 
 void *shared_with_children(size_t bytes)
@@ -70,6 +85,40 @@ void *require_buffer(struct pixring *ring, size_t bytes)
 
 	require(pixring_alloc(ring, bytes, &buffer) == 0);
 	return buffer;
+}
+
+struct pixring_request new_inversion(struct pixring *ring, uint32_t width, uint32_t height)
+{
+	const size_t pixels = (size_t)width * height;
+	uint8_t *zeros = require_buffer(ring, 2 * pixels);
+	struct pixring_request request;
+
+	memset(zeros, 0, 2 * pixels);
+	pixring_prep_invert(&request, pixring_grey(zeros, width, height),
+			    pixring_grey(zeros + pixels, width, height));
+	return request;
+}
+
+void flood(struct pixring *ring, const struct pixring_request *request, uint64_t count)
+{
+	struct pixring_completion done[64];
+
+	for (uint64_t submitted = 0, completed = 0; completed < count;) {
+		while (submitted < count && pixring_submit(ring, request, 1) == 1)
+			submitted++;
+
+		const int got = pixring_wait(ring, done, 64, PATIENCE_NS);
+
+		require(got > 0);
+		for (int i = 0; i < got; i++, completed++)
+			require(done[i].status == 0);
+	}
+}
+
+bool becomes_readable(int fd, int64_t timeout_ns)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1,
+		    (int)(timeout_ns / MILLISECOND)) == 1;
 }
 
 char *status_text(const char *socket, unsigned flags)

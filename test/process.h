@@ -1,5 +1,5 @@
 /* Child processes, and what can be seen of a server from outside. This needs no Criterion, whose
- * assertions do not work in a forked child: a failure here prints its cause and aborts. */
+ * assertions do not work in a child_pid_ child: a failure here prints its cause and aborts. */
 #ifndef TEST_PROCESS_H
 #define TEST_PROCESS_H
 
@@ -29,15 +29,21 @@ _Noreturn void give_up(const char *file, int line, const char *condition);
 /* Runs statements in a child that dies with its parent, and gives its pid. */
 #define in_child(...)                                                                              \
 	__extension__({                                                                            \
-		const pid_t forked = child_fork();                                                 \
-		if (!forked) {                                                                     \
+		const pid_t child_pid_ = child_fork();                                             \
+		if (!child_pid_) {                                                                 \
 			__VA_ARGS__;                                                               \
 			_exit(0);                                                                  \
 		}                                                                                  \
-		forked;                                                                            \
+		child_pid_;                                                                        \
 	})
 
 pid_t child_fork(void);
+
+/* Waits for the child, and says whether it exited with 0. */
+bool child_succeeds(pid_t child);
+
+/* Returns once the child is stopped. SIGCONT lets it go on. */
+void child_freeze(pid_t child);
 
 /* Requires that the child exits with 0, or that it lived until this killed it. */
 void child_join(pid_t child);
@@ -48,6 +54,14 @@ void *shared_with_children(size_t bytes);
 
 struct pixring *require_connection(struct pixring_options options);
 void *require_buffer(struct pixring *ring, size_t bytes);
+
+/* A request to invert a new buffer of zeros, into another. */
+struct pixring_request new_inversion(struct pixring *ring, uint32_t width, uint32_t height);
+
+/* Completes `count` copies of a request, with the rings kept full. */
+void flood(struct pixring *ring, const struct pixring_request *request, uint64_t count);
+
+bool becomes_readable(int fd, int64_t timeout_ns);
 
 /* The caller frees the text. */
 char *status_text(const char *socket, unsigned flags);
