@@ -1,34 +1,39 @@
 /* match, equal to reference_match(). Both lanes put pixels in shared memory, give each warp tiles
- * of offsets (match_tile.cuh), and keep the best that each thread has seen. */
+ * of offsets (match_tile.cuh), and keep the best that each warp has seen. */
 #include "gpu/operation.h"
 #include "gpu/ops/match_tile.cuh"
 #include "gpu/ops/pixels.cuh"
 
 /* More would not fit the 64 registers of a resident block's thread. */
-constexpr int BLOCK_TILE_ROWS = 2;
+constexpr int BLOCK_TILE_ROWS = 3;
 
-/* A block's shared memory starts with the image and, below it, the template. Tiles that hang over
- * the image's edges read whatever comes next, for offsets that are then ignored. */
+struct match_shared {
+	match_best bests[WARP]; /* of each warp, or with no whole warp, of each thread */
+	match_shape shape;      /* here, it takes no registers from the tiles */
+};
+
+/* A block's shared memory has that, the image, the template below it, and the strips. Cells
+ * that hang over the image's edges read whatever comes next, for offsets that are then ignored. */
 struct match_room {
-	uint32_t pitch;
+	static constexpr uint32_t IMAGE = sizeof(match_shared);
+	uint32_t width, pitch;
 	uint32_t pattern, strips; /* in bytes from the start */
 
 	__host__ __device__ explicit match_room(const pixring_job &job)
+	    : width(job.input.width > job.operand.width ? job.input.width : job.operand.width)
 	{
-		uint32_t width =
-			job.input.width > job.operand.width ? job.input.width : job.operand.width;
-
-		pitch = (width + CHUNK_BYTES - 1) / CHUNK_BYTES * CHUNK_BYTES;
-		pattern = job.input.height * pitch;
-		strips = pattern + job.operand.height * pitch;
+		/* The odd word spreads a column's pixels over the banks. */
+		pitch = (width + CHUNK_BYTES - 1) / CHUNK_BYTES * CHUNK_BYTES + 4;
+		pattern = IMAGE + job.input.height * pitch;
+		strips = (pattern + job.operand.height * pitch + 15) / 16 * 16;
 	}
 };
 
 /* One walk fetches both, so that they cross the link at the same time. */
-__device__ inline void match_fetch(const pixring_job &job, const match_room &room, uint8_t *shared)
+__device__ inline void match_fetch(const pixring_job &job, const match_room &room, uint8_t *to)
 {
 	for_each_chunk(
-		chunking(room.pitch, job.input.height + job.operand.height),
+		chunking(room.width, job.input.height + job.operand.height),
 		[&](chunk at) {
 			const bool below = at.y >= job.input.height;
 			const pixring_image &image = below ? job.operand : job.input;
@@ -38,36 +43,46 @@ __device__ inline void match_fetch(const pixring_job &job, const match_room &roo
 			return load_chunk(image, at);
 		},
 		[&](const chunk &at, const uint4 &pixels) {
-			((uint4 *)shared)[at.index] = pixels;
+			uint32_t *words = (uint32_t *)(to + at.y * room.pitch + at.x);
+
+			words[0] = pixels.x;
+			words[1] = pixels.y;
+			words[2] = pixels.z;
+			words[3] = pixels.w;
 		});
 	__syncthreads();
 }
 
-/* Whole warps take tiles by turns. */
+/* Whole warps take 8 cells at a time, in reading order, so a tile may run on from the end of one
+ * row of cells to the start of the next. Cells past the last repeat the last row of offsets. */
 __device__ inline void match_by_tiles(match_best &best, const match_shape &shape,
 				      const uint8_t *image, uint32_t pitch, const strip_row *strips)
 {
-	const uint32_t warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
-	const uint32_t across = (shape.columns + TILE_COLUMNS - 1) / TILE_COLUMNS;
+	if (threadIdx.x >= blockDim.x / WARP * WARP)
+		return;
 
 #pragma unroll 1
-	for (uint32_t i = warp; warp < warps; i += warps) {
-		const uint32_t left = i % across * TILE_COLUMNS, top = i / across * BLOCK_TILE_ROWS;
+	for (uint32_t cell = threadIdx.x / 4;; cell += blockDim.x / WARP * TILE_CELLS) {
+		const uint32_t across = (shape.columns + 1) / 2,
+			       top = cell / across * BLOCK_TILE_ROWS;
+		const uint32_t corner = min(top, shape.rows - 1) * pitch + cell % across * 2;
 		match_tile<BLOCK_TILE_ROWS> tile;
+		uint32_t x = 0;
 
-		if (top >= shape.rows)
-			break;
+		if (__all_sync(ALL_LANES, top >= shape.rows))
+			return;
 #pragma unroll 1
-		for (uint32_t x = 0; x < shape.width; x += STRIP_PIXELS) {
+		do {
 			const strip_row *strip = strips + x / STRIP_PIXELS * shape.height;
 
-			tile.add_strip(image + top * pitch + left + x, pitch, strip,
-				       strip + shape.height - 1, shape.width - x, shape.height);
-		}
-		tile.for_each([&](int y, int sum, uint32_t distance) {
-			best.consider(shape, distance, tile_pose(sum), left + tile_column(sum),
-				      top + y);
-		});
+			tile.add_strip(image, corner + x, pitch, strip, strip + shape.height - 1,
+				       shape.width - x, shape.height);
+			x += STRIP_PIXELS;
+		} while (x < shape.width);
+		tile.finish();
+		consider_tile<BLOCK_TILE_ROWS>(
+			best, shape, corner % pitch, corner / pitch,
+			[&](int y, int sum) { return (uint32_t)tile.distance(y, sum); });
 	}
 }
 
@@ -96,50 +111,51 @@ __device__ inline void match_by_trials(match_best &best, const match_shape &shap
 				distance += difference * difference;
 			}
 		}
-		best.consider(shape, distance, pose, left, top);
+		if (shape.poses >> pose & 1)
+			best.consider(match_best::at(distance, pose, left, top));
 	}
 }
 
-/* Fills `strips` from word `first`, every `step` words. */
-__device__ inline void fill_strips(strip_row *strips, const match_shape &shape,
-				   const uint8_t *pattern, uint32_t stride, uint32_t first,
-				   uint32_t step)
+/* One thread calls this. */
+__device__ inline match_best best_of(const match_best *bests, uint32_t count)
 {
-#pragma unroll 1
-	for (uint32_t i = first; i < shape.strips() * shape.height * STRIP_ROW_WORDS; i += step) {
-		uint32_t row = i / STRIP_ROW_WORDS;
+	match_best best = bests[0];
 
-		((uint32_t *)strips)[i] = strip_word(shape, pattern, stride, row / shape.height,
-						     row % shape.height, i % STRIP_ROW_WORDS);
-	}
+#pragma unroll 1
+	for (uint32_t i = 1; i < count; i++)
+		best.consider(bests[i]);
+	return best;
 }
 
 __device__ inline int match_block(const pixring_job &job, void *shared, pixring_result &result)
 {
-	const match_room room(job);
-	uint8_t *image = (uint8_t *)shared;
-	strip_row *strips = (strip_row *)(image + room.strips);
-	match_best best = match_best::none();
+	auto &[bests, shape] = *(match_shared *)shared;
+	uint8_t *bytes = (uint8_t *)shared, *image = bytes + match_room::IMAGE;
 
-	match_fetch(job, room, image);
+	if (threadIdx.x < WARP)
+		bests[threadIdx.x] = match_best::none();
+	match_fetch(job, match_room(job), image);
 #pragma unroll 1
 	for (int sideways = 0; sideways < 2; sideways++) {
-		const match_shape shape(job, sideways);
+		const match_room room(job);
+		const match_shape next(job, sideways);
+		strip_row *strips = (strip_row *)(bytes + room.strips);
 
-		if (!shape.poses)
+		if (!next.poses)
 			continue;
-		fill_strips(strips, shape, image + room.pattern, room.pitch, threadIdx.x,
+		if (threadIdx.x == 0)
+			shape = next;
+		fill_strips(strips, next, bytes + room.pattern, room.pitch, threadIdx.x,
 			    blockDim.x);
 		__syncthreads();
 		if (blockDim.x >= WARP)
-			match_by_tiles(best, shape, image, room.pitch, strips);
+			match_by_tiles(bests[threadIdx.x / WARP], shape, image, room.pitch, strips);
 		else
-			match_by_trials(best, shape, image, room.pitch, strips);
+			match_by_trials(bests[threadIdx.x], shape, image, room.pitch, strips);
 		__syncthreads();
 	}
-	best = best_in_block(best, (match_best *)shared);
 	if (threadIdx.x == 0)
-		best.report(result);
+		best_of(bests, blockDim.x >= WARP ? blockDim.x / WARP : blockDim.x).report(result);
 	return 0;
 }
 
@@ -147,21 +163,23 @@ __device__ inline int match_block(const pixring_job &job, void *shared, pixring_
 
 #include "gpu/ops/grid.cuh"
 
+/* Half the usual threads, for twice the registers: taller cells mean fewer loads for a product. */
 constexpr uint32_t MATCH_THREADS = 256, MATCH_WARPS = MATCH_THREADS / WARP;
-constexpr int GRID_TILE_ROWS = 4;
+constexpr int GRID_TILE_ROWS = 7;
 
-/* A block searches a patch of offsets, one tile for each warp, a slice of a strip at a time. */
-constexpr uint32_t PATCH_ROWS = MATCH_WARPS * GRID_TILE_ROWS, SLICE_ROWS = 64;
-constexpr uint32_t PATCH_SUMS = PATCH_ROWS * TILE_COLUMNS * POSES;
-constexpr uint32_t SLICE_PITCH = TILE_COLUMNS + STRIP_PIXELS;
+/* A block searches a patch of offsets, in which each warp has one row of cells. It brings in a
+ * slice of one strip at a time, and the tiles' sums hold a run of slices. */
+constexpr uint32_t PATCH_COLUMNS = 2 * TILE_CELLS, PATCH_ROWS = MATCH_WARPS * GRID_TILE_ROWS;
+constexpr uint32_t SLICE_ROWS = 12 * GRID_TILE_ROWS, SLICE_PITCH = PATCH_COLUMNS + STRIP_PIXELS;
+constexpr uint32_t RUN_SLICES = TILE_MAX_PIXELS / (SLICE_ROWS * STRIP_PIXELS);
 
 /* Enough to keep the largest GPUs evenly busy. It bounds scratch memory too. */
-constexpr uint32_t MATCH_BLOCKS = 1024;
+constexpr uint32_t MATCH_BLOCKS = 512;
 
-/* Where the blocks that share a patch add up their parts of its distances. */
+/* Where a patch's distances add up, if they come from several runs or several blocks. */
 struct patch_totals {
-	unsigned long long sums[PATCH_SUMS];
-	unsigned long long arrivals;
+	unsigned long long sums[GRID_TILE_ROWS][4][MATCH_THREADS];
+	uint32_t arrivals;
 };
 
 /* The search of one shape. With many patches, each block takes whole ones by turns. With few,
@@ -173,12 +191,17 @@ struct match_search {
 
 	match_search(const pixring_job &job, bool sideways) : shape(job, sideways)
 	{
-		across = (shape.columns + TILE_COLUMNS - 1) / TILE_COLUMNS;
-		patches = shape.poses ? across * ((shape.rows + PATCH_ROWS - 1) / PATCH_ROWS) : 0;
-		slices_down = (shape.height + SLICE_ROWS - 1) / SLICE_ROWS;
+		across = divide_up(shape.columns, PATCH_COLUMNS);
+		patches = shape.poses ? across * divide_up(shape.rows, PATCH_ROWS) : 0;
+		slices_down = divide_up(shape.height, SLICE_ROWS);
 		slices = slices_down * shape.strips();
 		blocks = std::min(patches, MATCH_BLOCKS);
 		sharers = blocks ? std::min(slices, MATCH_BLOCKS / blocks) : 0;
+	}
+
+	__host__ __device__ bool needs_totals() const
+	{
+		return sharers > 1 || slices > RUN_SLICES;
 	}
 
 	size_t strips_bytes() const
@@ -188,17 +211,16 @@ struct match_search {
 
 	size_t totals_bytes() const
 	{
-		return sharers > 1 ? patches * sizeof(patch_totals) : 0;
+		return needs_totals() ? blocks * sizeof(patch_totals) : 0;
 	}
 };
 
-/* A thread for each word of the strips, or for several. Clears the totals too. */
-static __global__ void __launch_bounds__(MATCH_THREADS)
-	match_prepare(const match_shape shape, const pixring_image pattern, strip_row *strips,
-		      uint64_t *totals, uint32_t totals_words)
+/* Any number of blocks. Fills the strips, and clears the totals. */
+GRID_KERNEL void match_prepare(const match_shape shape, const pixring_image pattern,
+			       strip_row *strips, uint64_t *totals, uint32_t totals_words)
 {
-	const uint32_t first = blockIdx.x * MATCH_THREADS + threadIdx.x;
-	const uint32_t step = gridDim.x * MATCH_THREADS;
+	const uint32_t first = blockIdx.x * GRID_THREADS + threadIdx.x;
+	const uint32_t step = gridDim.x * GRID_THREADS;
 
 	fill_strips(strips, shape, (const uint8_t *)pattern.data, pattern.stride, first, step);
 	for (uint32_t i = first; i < totals_words; i += step)
@@ -211,146 +233,173 @@ struct slice_shared {
 };
 
 /* Copies `rows` rows of a strip, and the pixels that a patch lays them on, from `corner` bytes
- * into the image. Past the image's edges any pixels will do. */
+ * into the image. Past the image's edges any pixels will do. All loads start before any store. */
 __device__ inline void slice_fetch(slice_shared &slice, const strip_row *down, const strip_row *up,
 				   uint32_t rows, const pixring_image &image, uint32_t corner)
 {
-	const uint32_t *words = (const uint32_t *)image.data;
-	const uint32_t last_word = (image.width * image.height - 1) / 4;
 	constexpr uint32_t ROW_VECTORS = sizeof(strip_row) / sizeof(uint4),
 			   ROW_WORDS = SLICE_PITCH / 4;
+	constexpr uint32_t VECTORS = (SLICE_ROWS * ROW_VECTORS - 1) / MATCH_THREADS + 1;
+	constexpr uint32_t WORDS = sizeof(slice.image) / 4 / MATCH_THREADS + 1;
+	const uint32_t *pixels = (const uint32_t *)image.data;
+	const uint32_t last_word = (image.width * image.height - 1) / 4;
+	auto item = [](uint32_t i, uint32_t count) {
+		return min(i * MATCH_THREADS + threadIdx.x, count - 1);
+	};
+	const uint32_t vector_count = rows * ROW_VECTORS,
+		       word_count = (rows + PATCH_ROWS - 1) * ROW_WORDS;
+	uint4 downs[VECTORS], ups[VECTORS];
+	uint32_t words[WORDS];
 
 #pragma unroll
-	for (uint32_t first = 0; first < SLICE_ROWS * ROW_VECTORS; first += MATCH_THREADS) {
-		const uint32_t i = first + threadIdx.x;
-
-		if (i < rows * ROW_VECTORS) {
-			((uint4 *)slice.down)[i] = __ldg((const uint4 *)down + i);
-			((uint4 *)slice.up)[i] = __ldg((const uint4 *)up + i);
-		}
+	for (uint32_t i = 0; i < VECTORS; i++) {
+		downs[i] = __ldg((const uint4 *)down + item(i, vector_count));
+		ups[i] = __ldg((const uint4 *)up + item(i, vector_count));
 	}
 #pragma unroll
-	for (uint32_t first = 0; first < sizeof(slice.image) / 4; first += MATCH_THREADS) {
-		const uint32_t i = first + threadIdx.x;
-		const uint32_t byte = corner + i / ROW_WORDS * image.width + i % ROW_WORDS * 4;
+	for (uint32_t i = 0; i < WORDS; i++) {
+		const uint32_t word = item(i, word_count);
+		const uint32_t byte =
+			corner + word / ROW_WORDS * image.width + word % ROW_WORDS * 4;
 
-		if (i < (rows + PATCH_ROWS - 1) * ROW_WORDS)
-			slice.image[i] = __funnelshift_r(
-				__ldg(words + min(byte / 4, last_word)),
-				__ldg(words + min(byte / 4 + 1, last_word)), byte * 8);
+		words[i] = __funnelshift_r(__ldg(pixels + min(byte / 4, last_word)),
+					   __ldg(pixels + min(byte / 4 + 1, last_word)), byte * 8);
 	}
+	__syncthreads(); /* the previous slice is done with */
+#pragma unroll
+	for (uint32_t i = 0; i < VECTORS; i++) {
+		((uint4 *)slice.down)[item(i, vector_count)] = downs[i];
+		((uint4 *)slice.up)[item(i, vector_count)] = ups[i];
+	}
+#pragma unroll
+	for (uint32_t i = 0; i < WORDS; i++)
+		slice.image[item(i, word_count)] = words[i];
+	__syncthreads();
 }
 
-using lane_distances = uint64_t[GRID_TILE_ROWS][4];
+using grid_tile = match_tile<GRID_TILE_ROWS>;
 
-/* Adds this block's slices to the distances of the patch at `left`, `top`. */
-__device__ inline void patch_measure(lane_distances &distances, const match_search &search,
-				     const pixring_image &image, const strip_row *strips,
-				     uint32_t left, uint32_t top)
+/* This block's slices from `first`, up to a run of them, for the patch at `left`, `top`. */
+__device__ inline grid_tile patch_run(const match_search &search, const pixring_image &image,
+				      const strip_row *strips, uint32_t left, uint32_t top,
+				      uint32_t first)
 {
 	__shared__ slice_shared slice;
 	const match_shape &shape = search.shape;
-	const uint32_t tile_top = threadIdx.x / WARP * GRID_TILE_ROWS;
+	const uint32_t cell_top = threadIdx.x / WARP * GRID_TILE_ROWS;
+	const uint32_t corner = cell_top * SLICE_PITCH + threadIdx.x % WARP / 4 * 2;
+	const uint32_t end = min(first + RUN_SLICES * search.sharers, search.slices);
+	grid_tile tile;
 
-	for (uint32_t i = blockIdx.y; i < search.slices; i += search.sharers) {
+#pragma unroll 1
+	for (uint32_t i = first; i < end; i += search.sharers) {
 		const uint32_t x = i / search.slices_down * STRIP_PIXELS;
 		const uint32_t y = i % search.slices_down * SLICE_ROWS;
 		const uint32_t rows = min(shape.height - y, SLICE_ROWS);
 		const strip_row *strip = strips + x / STRIP_PIXELS * shape.height;
-		match_tile<GRID_TILE_ROWS> tile;
 
 		slice_fetch(slice, strip + y, strip + shape.height - y - rows, rows, image,
 			    (top + y) * image.width + left + x);
-		__syncthreads();
-		if (top + tile_top < shape.rows) {
-			tile.add_strip((const uint8_t *)slice.image + tile_top * SLICE_PITCH,
-				       SLICE_PITCH, slice.down, slice.up + rows - 1,
-				       shape.width - x, rows);
-			tile.for_each([&](int row, int sum, int32_t part) {
-				distances[row][sum] += part;
-			});
-		}
-		__syncthreads();
+		if (top + cell_top < shape.rows)
+			tile.add_strip((const uint8_t *)slice.image, corner, SLICE_PITCH,
+				       slice.down, slice.up + rows - 1, shape.width - x, rows);
 	}
+	tile.finish();
+	return tile;
 }
 
-/* Adds this block's part to the totals. The last block to do so gets the whole, and true. */
-__device__ inline bool patch_pool(lane_distances &distances, patch_totals &totals, uint32_t sharers)
+__device__ inline void totals_add(patch_totals &totals, const grid_tile &tile)
 {
-	unsigned long long *sums = totals.sums + threadIdx.x;
-
 #pragma unroll
-	for (int i = 0; i < GRID_TILE_ROWS * 4; i++)
-		atomicAdd(sums + i * MATCH_THREADS, distances[i / 4][i % 4]);
+	for (int y = 0; y < GRID_TILE_ROWS; y++)
+#pragma unroll
+		for (int i = 0; i < 4; i++)
+			atomicAdd(&totals.sums[y][i][threadIdx.x], (int64_t)tile.distance(y, i));
+}
 
+/* True in the last of the sharers to call it, which may then take the totals. */
+__device__ inline bool totals_complete(patch_totals &totals, uint32_t sharers)
+{
 	/* [totals] Every sharer's sums land before its arrival, and the last reads them after. */
 	__threadfence();
 	__syncthreads();
-	if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(&totals.arrivals, 1) == sharers - 1))
-		return false;
-	__threadfence();
 
-#pragma unroll
-	for (int i = 0; i < GRID_TILE_ROWS * 4; i++)
-		distances[i / 4][i % 4] = __ldcg(sums + i * MATCH_THREADS);
-	return true;
+	const bool last = __syncthreads_or(threadIdx.x == 0 &&
+					   atomicInc(&totals.arrivals, sharers - 1) == sharers - 1);
+
+	__threadfence();
+	return last;
 }
 
-/* `blocks` by `sharers` blocks. One in each column leaves the best of its patches in `bests`. */
+/* `blocks` by `sharers` blocks. In each column of them, one leaves its warps' bests in `bests`. */
 static __global__ void __launch_bounds__(MATCH_THREADS, 512 / MATCH_THREADS)
 	match_patches(const match_search search, const pixring_image image, const strip_row *strips,
-		      patch_totals *totals, match_best *bests)
+		      patch_totals *all_totals, match_best *bests)
 {
-	__shared__ match_best slots[MATCH_WARPS];
+	patch_totals &totals = all_totals[blockIdx.x];
 	match_best best = match_best::none();
 
 	for (uint32_t patch = blockIdx.x; patch < search.patches; patch += search.blocks) {
-		const uint32_t left = patch % search.across * TILE_COLUMNS;
+		const uint32_t left = patch % search.across * PATCH_COLUMNS;
 		const uint32_t top = patch / search.across * PATCH_ROWS;
-		lane_distances distances = {};
+		auto consider = [&](auto distance) {
+			consider_tile<GRID_TILE_ROWS>(
+				best, search.shape, left + threadIdx.x % WARP / 4 * 2,
+				top + threadIdx.x / WARP * GRID_TILE_ROWS, distance);
+		};
 
-		patch_measure(distances, search, image, strips, left, top);
-		if (search.sharers > 1 && !patch_pool(distances, totals[patch], search.sharers))
+		for (uint32_t i = blockIdx.y; i < search.slices; i += RUN_SLICES * search.sharers) {
+			const grid_tile tile = patch_run(search, image, strips, left, top, i);
+
+			if (search.needs_totals())
+				totals_add(totals, tile);
+			else
+				consider([&](int y, int sum) {
+					return (uint32_t)tile.distance(y, sum);
+				});
+		}
+		if (!search.needs_totals())
+			continue;
+		if (!totals_complete(totals, search.sharers))
 			return;
-#pragma unroll
-		for (int i = 0; i < GRID_TILE_ROWS * 4; i++)
-			best.consider(search.shape, distances[i / 4][i % 4], tile_pose(i % 4),
-				      left + tile_column(i % 4),
-				      top + threadIdx.x / WARP * GRID_TILE_ROWS + i / 4);
+		consider([&](int y, int sum) {
+			return atomicExch(&totals.sums[y][sum][threadIdx.x], 0);
+		});
 	}
-	best = best_in_block(best, slots);
-	if (threadIdx.x == 0)
-		bests[blockIdx.x] = best;
+	if (threadIdx.x % WARP == 0)
+		bests[blockIdx.x * MATCH_WARPS + threadIdx.x / WARP] = best;
 }
 
 /* One block. */
-static __global__ void __launch_bounds__(MATCH_THREADS)
-	match_report(const match_best *bests, uint32_t count, pixring_result *result)
+GRID_KERNEL void match_report(const match_best *bests, uint32_t count, pixring_result *result)
 {
-	__shared__ match_best slots[MATCH_WARPS];
+	__shared__ match_best of_warps[GRID_THREADS / WARP];
 	match_best best = match_best::none();
 
-	for (uint32_t i = threadIdx.x; i < count; i += MATCH_THREADS)
+	for (uint32_t i = threadIdx.x; i < count; i += GRID_THREADS)
 		best.consider(bests[i]);
-	best = best_in_block(best, slots);
+	warp_consider(best, best);
+	if (threadIdx.x % WARP == 0)
+		of_warps[threadIdx.x / WARP] = best;
+	__syncthreads();
 	if (threadIdx.x == 0)
-		best.report(*result);
+		best_of(of_warps, GRID_THREADS / WARP).report(*result);
 }
 
 static bool match_fits_block(const pixring_job *job)
 {
 	const match_room room(*job);
-	const size_t overhang = (BLOCK_TILE_ROWS - 1) * room.pitch + SLICE_PITCH;
+	const size_t overhang = (BLOCK_TILE_ROWS - 1) * room.pitch + 2 * STRIP_PIXELS;
 	const size_t strips = std::max(match_search(*job, false).strips_bytes(),
 				       match_search(*job, true).strips_bytes());
 
-	return (uint64_t)room.pitch * (job->input.height + job->operand.height) +
-		       std::max(strips, overhang) <=
-	       BLOCK_SHARED_BYTES;
+	/* The first test keeps the room's 32-bit sizes from wrapping. */
+	return room.pitch <= BLOCK_SHARED_BYTES && job->input.height <= BLOCK_SHARED_BYTES &&
+	       room.strips + std::max(strips, overhang) <= BLOCK_SHARED_BYTES;
 }
 
-/* Scratch has the blocks' bests for both shapes, then the strips and the totals of one. */
-constexpr size_t BESTS_BYTES = 2 * MATCH_BLOCKS * sizeof(match_best);
+/* Scratch has the warps' bests for both shapes, then the strips and the totals of one. */
+constexpr size_t BESTS_BYTES = 2 * MATCH_BLOCKS * MATCH_WARPS * sizeof(match_best);
 
 static size_t match_scratch_bytes(const pixring_job *job)
 {
@@ -373,22 +422,22 @@ static cudaError_t match_launch(const struct launch *launch)
 
 		if (!search.shape.poses)
 			continue;
-		match_prepare<<<8 * launch->multiprocessors, MATCH_THREADS, 0, launch->stream>>>(
+		match_prepare<<<4 * launch->multiprocessors, GRID_THREADS, 0, launch->stream>>>(
 			search.shape, job.operand, strips, (uint64_t *)totals,
 			search.totals_bytes() / sizeof(uint64_t));
 		match_patches<<<dim3(search.blocks, search.sharers), MATCH_THREADS, 0,
 				launch->stream>>>(search, job.input, strips, (patch_totals *)totals,
 						  bests + count);
-		count += search.blocks;
+		count += search.blocks * MATCH_WARPS;
 	}
-	match_report<<<1, MATCH_THREADS, 0, launch->stream>>>(bests, count, launch->result);
+	match_report<<<1, GRID_THREADS, 0, launch->stream>>>(bests, count, launch->result);
 	return cudaGetLastError();
 }
 
 static const kernel match_kernels[] = {
-	{ (const void *)match_prepare, MATCH_THREADS, 0 },
+	LISTED(match_prepare),
 	{ (const void *)match_patches, MATCH_THREADS, 0 },
-	{ (const void *)match_report, MATCH_THREADS, 0 },
+	LISTED(match_report),
 };
 
 const gpu_operation gpu_match = { match_fits_block, match_scratch_bytes, match_launch,

@@ -9,7 +9,8 @@
 #include "gpu/ops/warp.cuh"
 #include "gpu/pixring_operation.cuh"
 
-constexpr uint32_t TILE_COLUMNS = 16, STRIP_PIXELS = 32, POSES = 8, TURNS = 4;
+constexpr uint32_t TILE_CELLS = 8, STRIP_PIXELS = 32, POSES = 8, TURNS = 4;
+constexpr uint32_t TILE_MAX_PIXELS = 1 << 14; /* twice their squares fit 31 bits */
 
 /* The poses that have one shape, and so are searched together. An oblong template has two. */
 struct match_shape {
@@ -51,25 +52,37 @@ __device__ inline uint32_t stored_turn(uint32_t pose)
 	return pose < TURNS ? pose : (6 - pose) % TURNS;
 }
 
-/* One word of that layout, from the template at `pixels`. A turn that is not being searched is
- * replaced by one that is, so that every turn's squares add up to the same. */
-__device__ inline uint32_t strip_word(const match_shape &shape, const uint8_t *pixels, int stride,
-				      uint32_t strip, uint32_t y, uint32_t word)
+/* Fills the strips from the template at `pixels`, as thread `rank` of `threads`. Each thread keeps
+ * to one word of a row, so that going down is only an addition. A turn that is not being searched
+ * is replaced by one that is, so that every turn's squares add up to the same. */
+__device__ inline void fill_strips(strip_row *strips, const match_shape &shape,
+				   const uint8_t *pixels, int stride, uint32_t rank,
+				   uint32_t threads)
 {
-	const uint32_t slot = word / (STRIP_PIXELS / 4);
-	const uint32_t turn = shape.poses >> slot & 1 ? slot : ~shape.poses & 1;
-	const uint32_t left = strip * STRIP_PIXELS + word * 4 % STRIP_PIXELS;
-	const uint32_t row = turn == 1 || turn == 2 ? shape.height - 1 - y : y;
-	const uint32_t column = turn >= 2 ? shape.width - 1 - left : left;
-	const int along = turn % 2 ? stride : 1, step = turn >= 2 ? -along : along;
-	const int first = row * (turn % 2 ? 1 : stride) + column * along;
-	uint32_t four = 0;
+	const uint32_t words = shape.strips() * STRIP_ROW_WORDS, bands = max(threads / words, 1u);
+
+#pragma unroll 1
+	for (uint32_t i = rank; i < words * bands; i += threads) {
+		const uint32_t strip = i % words / STRIP_ROW_WORDS, slot = i / 8 % TURNS;
+		const uint32_t turn = shape.poses >> slot & 1 ? slot : ~shape.poses & 1;
+		const uint32_t left = strip * STRIP_PIXELS + i % 8 * 4;
+		const bool upward = turn == 1 || turn == 2, leftward = turn >= 2;
+		const int across = turn % 2 ? stride : 1, down = turn % 2 ? 1 : stride;
+		const int first = (leftward ? shape.width - 1 - left : left) * across;
+
+#pragma unroll 1
+		for (uint32_t y = i / words; y < shape.height; y += bands) {
+			const int start = first + (upward ? shape.height - 1 - y : y) * down;
+			uint32_t four = 0;
 
 #pragma unroll
-	for (int i = 0; i < 4; i++)
-		if (left + i < shape.width)
-			four |= (uint32_t)pixels[first + i * step] << 8 * i;
-	return four;
+			for (int x = 0; x < 4; x++)
+				if (left + x < shape.width)
+					four |= pixels[start + (leftward ? -x : x) * across]
+						<< 8 * x;
+			((uint32_t *)&strips[strip * shape.height + y])[i % STRIP_ROW_WORDS] = four;
+		}
+	}
 }
 
 struct match_best {
@@ -80,18 +93,16 @@ struct match_best {
 		return { ~0ull, ~0ull };
 	}
 
+	__device__ static match_best at(uint64_t distance, uint64_t pose, uint64_t x, uint64_t y)
+	{
+		return { distance, pose << 40 | y << 20 | x };
+	}
+
 	__device__ void consider(const match_best &other)
 	{
 		if (other.distance < distance ||
 		    (other.distance == distance && other.place < place))
 			*this = other;
-	}
-
-	__device__ void consider(const match_shape &shape, uint64_t its_distance, uint32_t pose,
-				 uint32_t x, uint32_t y)
-	{
-		if (shape.poses >> pose & 1 && x < shape.columns && y < shape.rows)
-			consider({ its_distance, (uint64_t)pose << 40 | (uint64_t)y << 20 | x });
 	}
 
 	__device__ void report(pixring_result &result) const
@@ -103,25 +114,21 @@ struct match_best {
 	}
 };
 
-/* Thread 0 gets the best that any whole warp has, or in a block with none, that any thread has.
- * `slots` is shared memory, with one for each of those. */
-__device__ inline match_best best_in_block(match_best best, match_best *slots)
+__device__ inline uint64_t warp_min64(uint64_t value)
 {
-	const uint32_t team = blockDim.x < WARP ? 1 : WARP;
+	const uint32_t high = warp_min(value >> 32);
 
-	if (threadIdx.x < blockDim.x / WARP * WARP) {
-#pragma unroll 1
-		for (uint32_t lanes = 1; lanes < WARP; lanes *= 2)
-			best.consider({ __shfl_xor_sync(ALL_LANES, best.distance, lanes),
-					__shfl_xor_sync(ALL_LANES, best.place, lanes) });
-	}
-	if (threadIdx.x % team == 0)
-		slots[threadIdx.x / team] = best;
-	__syncthreads();
-#pragma unroll 1
-	for (uint32_t i = 1; i < blockDim.x / team && threadIdx.x == 0; i++)
-		best.consider(slots[i]);
-	return best;
+	return (uint64_t)high << 32 | warp_min(value >> 32 == high ? value : ~0u);
+}
+
+/* Lane 0 lets `best` consider the candidates of all lanes. */
+__device__ inline void warp_consider(match_best &best, const match_best &candidate)
+{
+	const uint64_t distance = warp_min64(candidate.distance);
+	const uint64_t place = warp_min64(candidate.distance == distance ? candidate.place : ~0ull);
+
+	if (threadIdx.x % WARP == 0)
+		best.consider({ distance, place });
 }
 
 /* A lane's part of an image row: 8 pixels from an even offset, and 8 from the next. */
@@ -129,23 +136,24 @@ struct lane_pixels {
 	uint2 even, odd;
 };
 
-/* Lane 4g + t gives pixels 8t to 8t + 7 of offsets 2g and 2g + 1, and of pose g. It gets the sums
- * for those two offsets, each at poses 2t and 2t + 1. The hardware numbers a lane's rows g and g +
- * 8 and its columns otherwise too, but a sum does not mind the order of its terms. */
+/* Lane 4g + t gives pixels 8t to 8t + 7 of group g's two offsets, and of pose g. It gets the sums
+ * for those two offsets, each at poses 2t and 2t + 1. The hardware takes the pixels in another
+ * order, but the same one for both matrices. */
 __device__ inline void multiply_add(uint32_t (&sums)[4], const lane_pixels &image, uint2 pose)
 {
 #if __CUDA_ARCH__ >= 800
-	asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 "
-	    "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+	asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 "
+		     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
 #else
-	asm("mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%0, %1}, {%4}, {%8}, {%0, %1};"
-	    "mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%2, %3}, {%5}, {%8}, {%2, %3};"
-	    "mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%0, %1}, {%6}, {%9}, {%0, %1};"
-	    "mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%2, %3}, {%7}, {%9}, {%2, %3};"
+	asm volatile(
+		"mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%0, %1}, {%4}, {%8}, {%0, %1};"
+		"mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%2, %3}, {%5}, {%8}, {%2, %3};"
+		"mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%0, %1}, {%6}, {%9}, {%0, %1};"
+		"mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%2, %3}, {%7}, {%9}, {%2, %3};"
 #endif
-	    : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-	    : "r"(image.even.x), "r"(image.odd.x), "r"(image.even.y), "r"(image.odd.y), "r"(pose.x),
-	      "r"(pose.y));
+		     : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+		     : "r"(image.even.x), "r"(image.odd.x), "r"(image.even.y), "r"(image.odd.y),
+		       "r"(pose.x), "r"(pose.y));
 }
 
 __device__ inline uint32_t add_squares(uint32_t sum, uint2 pixels, uint2 mask)
@@ -153,35 +161,48 @@ __device__ inline uint32_t add_squares(uint32_t sum, uint2 pixels, uint2 mask)
 	return __dp4a(pixels.x & mask.x, pixels.x, __dp4a(pixels.y & mask.y, pixels.y, sum));
 }
 
-/* The sums of TILE_COLUMNS by ROWS offsets. They hold up to 2^14 pixels of template. */
+/* Volatile, so that what follows from it is worked out where it is needed. Worked out once, it
+ * would sit in registers that a resident block does not have. */
+__device__ inline uint32_t fresh_lane()
+{
+	uint32_t lane;
+
+	asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+	return lane;
+}
+
+/* Each group of four lanes has a cell of offsets, 2 wide and ROWS high, and the warp's 8 cells are
+ * a tile. The sums hold up to TILE_MAX_PIXELS of template. */
 template <int ROWS>
 struct match_tile {
 	uint32_t products[ROWS][4] = {};
 	uint32_t squares[ROWS][2] = {}; /* this lane's quarter of them */
 
-	/* Adds `height` rows of a strip that is `width` wide, or wider. `image` is the pixel under
-	 * their first at the tile's first offset, 4-byte aligned; 48 bytes are read from each of
-	 * `height` + ROWS - 1 rows. Mirrored poses read up from `up`, and the others down from
-	 * `down`.
+	/* Adds `height` rows of a strip, of which `width` pixels or all are the template's.
+	 * Mirrored poses read up from `up`, and the others down from `down`. At the cell's first
+	 * offset, those rows lie on the image from `corner`, which is even. `image` and `pitch` are
+	 * multiples of 4. Up to 36 bytes are read from each of `height` + ROWS - 1 rows.
 	 *
 	 * The last ROWS image rows stay in registers, so one new row of each feeds ROWS products.
 	 */
-	__device__ void add_strip(const uint8_t *image, uint32_t pitch, const strip_row *down,
-				  const strip_row *up, uint32_t width, uint32_t height)
+	__device__ void add_strip(const uint8_t *image, uint32_t corner, uint32_t pitch,
+				  const strip_row *down, const strip_row *up, uint32_t width,
+				  uint32_t height)
 	{
-		const uint32_t pose = threadIdx.x % WARP / 4, left = threadIdx.x % 4 * 8;
-		const uint32_t start = left + 2 * pose, select = 0x3210 + 0x1111 * (start % 4);
+		const uint32_t lane = fresh_lane(), pose = lane / 4, left = lane % 4 * 8;
+		const uint32_t select = 0x3210 + 0x1111 * (corner % 4);
 		const uint32_t bits = 8 * max((int)(width - left), 0);
-		const uint2 mask = { __funnelshift_lc(~0u, 0, bits),
-				     __funnelshift_lc(~0u, 0, max(bits, 32u) - 32) };
+		const uint2 all = { ~0u, ~0u };
+		const uint2 inside = { __funnelshift_lc(~0u, 0, bits),
+				       __funnelshift_lc(~0u, 0, max(bits, 32u) - 32) };
 		const uint8_t *pattern =
 			(pose < TURNS ? down : up)->turns[stored_turn(pose)] + left;
-		const int step = (pose < TURNS ? 1 : -1) * (int)sizeof(strip_row);
+		const int step = (1 - (int)(pose / TURNS * 2)) * (int)sizeof(strip_row);
 		uint32_t even = 0, odd = 0, own = 0; /* squares of all rows so far */
 		lane_pixels window[ROWS];
 
-		image += start / 4 * 4;
-		auto next_row = [&] {
+		image += corner / 4 * 4 + left;
+		auto next_pixels = [&](uint2 mask) {
 			const uint32_t *words = (const uint32_t *)image;
 			auto eight = [&](uint32_t bytes) {
 				return uint2{ __byte_perm(words[0], words[1], bytes),
@@ -194,62 +215,89 @@ struct match_tile {
 			odd = add_squares(odd, row.odd, mask);
 			return row;
 		};
+		auto add_row = [&](uint2 mask) {
+			const uint2 posed = *(const uint2 *)pattern;
+
+			pattern += step;
+			own = add_squares(own, posed, all);
+#pragma unroll
+			for (int y = 0; y < ROWS; y++) {
+				window[y] =
+					y + 1 < ROWS ? window[(y + 1) % ROWS] : next_pixels(mask);
+				multiply_add(products[y], window[y], posed);
+			}
+		};
 
 #pragma unroll
 		for (int y = 1; y < ROWS; y++) {
-			window[y] = next_row();
+			window[y] = next_pixels(inside);
 			squares[y][0] -= even;
 			squares[y][1] -= odd;
 		}
-#pragma unroll ROWS
-		for (uint32_t row = 0; row < height; row++, pattern += step) {
-			const uint2 posed = *(const uint2 *)pattern;
-
-			own = add_squares(own, posed, { ~0u, ~0u });
+		/* ROWS at a time, the window comes full circle and no register moves. Do not leave
+		 * this to `#pragma unroll ROWS`: at 5, CUDA 13.0 drops the rows that are left over.
+		 */
+#pragma unroll 1
+		for (; width >= STRIP_PIXELS && height >= ROWS; height -= ROWS) {
 #pragma unroll
-			for (int y = 0; y < ROWS; y++) {
-				window[y] = y + 1 < ROWS ? window[(y + 1) % ROWS] : next_row();
-				multiply_add(products[y], window[y], posed);
-			}
+			for (int y = 0; y < ROWS; y++)
+				add_row(all);
 		}
+#pragma unroll 1
+		for (; height; height--)
+			add_row(inside);
 #pragma unroll
 		for (int y = ROWS - 1; y >= 0; y--) {
 			squares[y][0] += even + own;
 			squares[y][1] += odd + own;
-			even -= add_squares(0, window[y].even, mask);
-			odd -= add_squares(0, window[y].odd, mask);
+			even -= add_squares(0, window[y].even, inside);
+			odd -= add_squares(0, window[y].odd, inside);
 		}
 	}
 
-	/* Calls `use(y, i, distance)` for each sum of this lane's. The template's squares are those
-	 * of pose g, so these are true distances only once the whole template has been added up. */
-	template <class Use>
-	__device__ void for_each(Use use) const
+	/* After the last strip: adds up the quarters. */
+	__device__ void finish()
 	{
 #pragma unroll
-		for (int y = 0; y < ROWS; y++) {
-#pragma unroll
-			for (int odd = 0; odd < 2; odd++) {
-				uint32_t sum = squares[y][odd];
+		for (int i = 0; i < 2 * ROWS; i++) {
+			uint32_t &sum = squares[i / 2][i % 2];
 
-				sum += __shfl_xor_sync(ALL_LANES, sum, 1);
-				sum += __shfl_xor_sync(ALL_LANES, sum, 2);
-				use(y, 2 * odd, (int32_t)(sum - 2 * products[y][2 * odd]));
-				use(y, 2 * odd + 1, (int32_t)(sum - 2 * products[y][2 * odd + 1]));
-			}
+			sum += __shfl_xor_sync(ALL_LANES, sum, 1);
+			sum += __shfl_xor_sync(ALL_LANES, sum, 2);
 		}
+	}
+
+	/* This lane's sum `i` in row `y` of the cell. The template's
+	 * squares are those of pose g, so it is a true distance only over the whole template. */
+	__device__ int32_t distance(int y, int i) const
+	{
+		return squares[y][i / 2] - 2 * products[y][i];
 	}
 };
 
-/* The pose of this lane's sum `i`, and its column in the tile. */
-__device__ inline uint32_t tile_pose(int i)
+/* Lets `best` consider `distance(y, i)` for all sums of the warp. This lane's cell is at `left`,
+ * `top`, and may hang over the last offsets. */
+template <int ROWS, class Distance>
+__device__ inline void consider_tile(match_best &best, const match_shape &shape, uint32_t left,
+				     uint32_t top, Distance distance)
 {
-	return threadIdx.x % 4 * 2 + i % 2;
-}
+	const uint32_t pose = threadIdx.x % 4 * 2;
+	uint64_t least = ~0ull; /* a distance, above 8 bits that order the lane's ties */
 
-__device__ inline uint32_t tile_column(int i)
-{
-	return threadIdx.x % WARP / 4 * 2 + i / 2;
+#pragma unroll
+	for (int y = 0; y < ROWS; y++) {
+#pragma unroll
+		for (int i = 0; i < 4; i++) {
+			const uint64_t key =
+				(uint64_t)distance(y, i) << 8 | i % 2 << 7 | y << 1 | i / 2;
+			const bool tried = (shape.poses >> (pose + i % 2) & 1) &
+					   (left + i / 2 < shape.columns) & (top + y < shape.rows);
+
+			least = tried & (key < least) ? key : least;
+		}
+	}
+	warp_consider(best, match_best::at(least >> 8, pose + (least >> 7 & 1), left + (least & 1),
+					   top + (least >> 1 & 63)));
 }
 
 #endif

@@ -272,8 +272,8 @@ __device__ inline int restore_block(const pixring_job &job, void *shared, pixrin
 
 #include "gpu/ops/grid.cuh"
 
-constexpr uint32_t RESTORE_THREADS = 512;
-constexpr uint32_t PIECE_WIDTH = 256, PIECE_HEIGHT = 256;
+/* Taller pieces spend less on margins, but leave most of a large GPU idle on a 4K image. */
+constexpr uint32_t PIECE_WIDTH = 256, PIECE_HEIGHT = 128;
 constexpr uint32_t PIECE_BYTES = bit_planes::bytes(PIECE_WIDTH, PIECE_HEIGHT);
 
 /* A piece is swept as if it were a whole image. What that gets wrong at its edges spreads by a
@@ -322,8 +322,7 @@ __device__ inline pixring_image image_part(pixring_image image, uint32_t x, uint
 }
 
 /* One block for each piece: it takes the piece through a round, and keeps all but the margins. */
-static __global__ void __launch_bounds__(RESTORE_THREADS, 1024 / RESTORE_THREADS)
-	restore_pieces(const restore_round round)
+GRID_KERNEL void restore_pieces(const restore_round round)
 {
 	__shared__ uint4 shared[PIECE_BYTES / sizeof(uint4) + 1];
 	const piece_extent x(blockIdx.x, KEPT_WIDTH, ROUND_SWEEPS, round.input.width);
@@ -389,10 +388,10 @@ static cudaError_t restore_launch(const struct launch *launch)
 	for (; round.done < max_sweeps; round.done += ROUND_SWEEPS) {
 		round.sweeps = std::min(max_sweeps - round.done, ROUND_SWEEPS);
 
-		dim3 pieces((job.input.width - 1) / KEPT_WIDTH + 1,
-			    (job.input.height - 1) / round.kept_height() + 1);
+		dim3 pieces(divide_up(job.input.width, KEPT_WIDTH),
+			    divide_up(job.input.height, round.kept_height()));
 
-		restore_pieces<<<pieces, RESTORE_THREADS, 0, launch->stream>>>(round);
+		restore_pieces<<<pieces, GRID_THREADS, 0, launch->stream>>>(round);
 		std::swap(round.before, round.after);
 	}
 	restore_report<<<1, 1, 0, launch->stream>>>(round.last_change, max_sweeps, launch->result);
@@ -400,7 +399,7 @@ static cudaError_t restore_launch(const struct launch *launch)
 }
 
 static const kernel restore_kernels[] = {
-	{ (const void *)restore_pieces, RESTORE_THREADS, 0 },
+	LISTED(restore_pieces),
 	{ (const void *)restore_report, 1, 0 },
 };
 
