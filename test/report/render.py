@@ -95,7 +95,7 @@ def draw(section: Section, graph: Graph, rows: list[Row]) -> Figure:
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     axes.set_title(rows[0]["hardware"], fontsize="small")
     axes.grid(alpha=0.3)
-    axes.legend()
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncol=2, frameon=False)
     figure.suptitle(section.title)
     return figure
 
