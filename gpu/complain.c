@@ -3,6 +3,7 @@
 
 #include "gpu/engine.h"
 
+#undef complain
 int complain(struct complaint *why, int status, const char *format, ...)
 {
 	va_list arguments;

@@ -15,6 +15,9 @@ struct complaint {
 /* Fills in the complaint and returns `status`. */
 int complain(struct complaint *why, int status, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+#ifdef __clang_analyzer__ /* which would otherwise suppose that it can return 0 */
+#define complain(...) ({ complain(__VA_ARGS__), -1; })
+#endif
 
 /* Zero asks for the default in every field but `name`. */
 struct engine_config {

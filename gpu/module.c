@@ -46,7 +46,7 @@ static int load_compiled(struct module *module, const void *code, bool resident,
 static int load_files(struct module *module, const struct engine_config *config, bool resident,
 		      struct catalogue *catalogue, struct complaint *why)
 {
-	struct pixring_signature signatures[MAX_LOADED_OPERATIONS];
+	struct pixring_signature signatures[MAX_LOADED_OPERATIONS] = { 0 };
 	int major, minor;
 	void *code = NULL;
 

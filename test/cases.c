@@ -246,7 +246,7 @@ void case_check(struct test_case *test, int status, uint32_t reason,
 		rebase(&job, test->memory.base, test->before);
 		cr_assert_eq(reference_run_job(&job, &right), 0);
 	}
-	cr_assert(memcmp(result, &right, sizeof(right)) == 0,
+	cr_assert(memcmp(result->bytes, right.bytes, sizeof(right)) == 0,
 		  "%s: the result is %" PRIu64 " %u %u %u, not %" PRIu64 " %u %u %u",
 		  describe(&test->recipe), result->u64[0], result->u32[2], result->u32[3],
 		  result->u32[4], right.u64[0], right.u32[2], right.u32[3], right.u32[4]);

@@ -1,5 +1,6 @@
 #include "producers/bench/workload.h"
 
+#include <assert.h>
 #include <err.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -80,6 +81,7 @@ static void threshold(const struct pixring_job *job)
 	const uint8_t *input = job->input.data;
 	uint8_t *output = job->output.data;
 
+	assert(output);
 	for (uint64_t i = 0; i < image_bytes(&job->input); i++)
 		output[i] = input[i] >= job->params.u32[0] ? 255 : 0;
 }

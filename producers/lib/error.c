@@ -7,6 +7,7 @@
 
 static _Thread_local char last_error[512];
 
+#undef fail
 int fail(int status, const char *format, ...)
 {
 	va_list arguments;
@@ -15,11 +16,6 @@ int fail(int status, const char *format, ...)
 	vsnprintf(last_error, sizeof(last_error), format, arguments);
 	va_end(arguments);
 	return status;
-}
-
-int fail_plainly(int status)
-{
-	return fail(status, "%s", pixring_explain(status, 0));
 }
 
 const char *pixring_error(void)

@@ -57,7 +57,15 @@ struct pixring {
 
 /* error.c. Both set pixring_error() and return `status`. */
 int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-int fail_plainly(int status);
+#ifdef __clang_analyzer__ /* which would otherwise suppose that it can return 0 */
+#define fail(...) ({ fail(__VA_ARGS__), -1; })
+#endif
+
+static inline int fail_plainly(int status)
+{
+	fail(status, "%s", pixring_explain(status, 0));
+	return status;
+}
 
 /* Copies a caller's struct of another version's size. False if it sets bytes that we lack. */
 bool struct_import(void *ours, size_t our_size, const void *theirs, size_t their_size);

@@ -23,7 +23,7 @@ struct value layout_add(struct layout *layout, const char *type_name, size_t len
 		unsigned offset = (layout->bytes + size - 1) / size * size;
 
 		if (length != strlen(type_names[type]) ||
-		    memcmp(type_name, type_names[type], length))
+		    memcmp(type_name, type_names[type], length) != 0)
 			continue;
 		if (offset + size > sizeof(union pixring_params))
 			wrong_usage(

@@ -387,6 +387,8 @@ bool batches_arm(struct connection *connection)
 
 void batches_forget(struct connection *connection)
 {
-	while (connection->abandoned)
-		free_abandoned(connection->abandoned);
+	for (struct batch *batch = connection->abandoned, *next; batch; batch = next) {
+		next = batch->next;
+		free_abandoned(batch);
+	}
 }
