@@ -172,7 +172,15 @@ const char *pixring_explain(int status, uint32_t reason);
 /* The PIXRING_VERSION of the library that is running. */
 const char *pixring_version(void);
 
+/* Without this, GCC warns that an output is read before it is written. */
+#if defined(__GNUC__) && __GNUC__ >= 11
+#define PIXRING_ADDRESS_ONLY_ __attribute__((access(none, 1)))
+#else
+#define PIXRING_ADDRESS_ONLY_
+#endif
+
 /* A packed 8-bit grey image. Set further fields for any other kind. */
+PIXRING_ADDRESS_ONLY_
 static inline struct pixring_image pixring_grey(const void *data, uint32_t width, uint32_t height)
 {
 	struct pixring_image image = { (void *)data, width, height, 0, PIXRING_U8, 0, 0, 0 };
