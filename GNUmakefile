@@ -85,8 +85,8 @@ $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/obj/flags
 carried := $(wildcard gpu/*.cuh gpu/ops/*.cu gpu/ops/*.cuh shm/pixring_*.h) gpu/block_ring.h \
 	gpu/operation.h shm/built_in.h shm/image.h
 $(BUILD)/obj/gpu/compile.c.o: $(carried)
-$(BUILD)/obj/gpu/compile.c.o: extra_flags = -DCARRIED='"$(subst $() ,$(comma),$(carried))"' \
-	-DCUDA_HOME='"$(CUDA_HOME)"'
+compile_flags = -DCARRIED='"$(subst $() ,$(comma),$(carried))"' -DCUDA_HOME='"$(CUDA_HOME)"'
+$(BUILD)/obj/gpu/compile.c.o: extra_flags = $(compile_flags)
 
 $(BUILD)/%.a:
 	$(call say,AR,$@)
@@ -117,7 +117,8 @@ tool_objects := $(call objects,$(wildcard producers/tool/*.c))
 all: $(BUILD)/pixring
 test-programs: $(BUILD)/pixring
 
-$(tool_objects): extra_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags lept))
+tool_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags lept))
+$(tool_objects): extra_flags = $(tool_flags)
 $(BUILD)/pixring: $(tool_objects) $(call objects,producers/common/private_server.c) $(lib)
 	$(call link,$(shell pkg-config --libs lept))
 
@@ -187,9 +188,9 @@ python: $(python_package) $(BUILD)/python/pixring/_core.abi3.so ## the package, 
 $(python_package): $(BUILD)/%: producers/%
 	$(Q)install -D -m 644 $< $@
 
+python_flags = -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+$(python_objects): extra_flags = $(python_flags)
 $(python_objects): | new-python
-$(python_objects): extra_flags = \
-	-isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 $(BUILD)/python/pixring/_core.abi3.so: $(python_objects) $(call objects,$(lib_sources))
 	$(call link,-shared -Wl$(comma)-Bsymbolic)
@@ -274,6 +275,80 @@ $(BUILD)/deps.mk: FORCE
 endif
 
 # --- Installing
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+MANDIR ?= $(PREFIX)/share/man
+
+public_headers := producers/lib/pixring.h $(wildcard shm/pixring_*.h) gpu/pixring_operation.cuh
+library_functions = $(shell sed '/^.SH SYNOPSIS/q' docs/man/pixring.3 | grep -o 'pixring_[a-z_]*')
+pc_file = $(LIBDIR)/pkgconfig/pixring.pc
+unit_file = $(PREFIX)/lib/systemd/system/pixring.service
+
+# Each takes a source and a destination, and ends in a newline so that it can be repeated.
+define newline
+
+
+endef
+install_program = $(Q)install -D -m 755 $(1) '$(DESTDIR)$(2)'$(newline)
+install_data = $(Q)install -D -m 644 $(1) '$(DESTDIR)$(2)'$(newline)
+install_link = $(Q)ln -sf $(1) '$(DESTDIR)$(2)'$(newline)
+install_template = $(install_data)$(Q)sed -i $(foreach name,PREFIX BINDIR LIBDIR INCLUDEDIR VERSION,\
+	-e 's|@$(name)@|$($(name))|') '$(DESTDIR)$(2)'
+place = $(if $(filter install,$@),$(call install_$(3),$(1),$(2)),$(Q)rm -f '$(DESTDIR)$(2)'$(newline))
+
+.PHONY: install uninstall deb test-abi test-install
+
+install: all ## install under PREFIX (/usr/local), staged in DESTDIR if that is set
+uninstall: ## remove what install installed
+install uninstall:
+	$(foreach name,pixringd pixring pixring-bench,\
+		$(call place,$(BUILD)/$(name),$(BINDIR)/$(name),program))
+	$(call place,$(lib),$(LIBDIR)/libpixring.a,data)
+	$(call place,$(BUILD)/libpixring.so,$(LIBDIR)/libpixring.so.$(VERSION),data)
+	$(call place,libpixring.so.$(VERSION),$(LIBDIR)/$(SONAME),link)
+	$(call place,$(SONAME),$(LIBDIR)/libpixring.so,link)
+	$(call place,producers/lib/pixring.pc.in,$(pc_file),template)
+	$(foreach file,$(public_headers),$(call place,$(file),$(INCLUDEDIR)/$(notdir $(file)),data))
+	$(foreach file,$(wildcard docs/man/*),\
+		$(call place,$(file),$(MANDIR)/man$(subst .,,$(suffix $(file)))/$(notdir $(file)),data))
+	$(foreach name,$(library_functions),$(call place,pixring.3,$(MANDIR)/man3/$(name).3,link))
+	$(call place,server/pixring.service.in,$(unit_file),template)
+	$(call place,server/pixring.sysusers,$(PREFIX)/lib/sysusers.d/pixring.conf,data)
+	$(Q)if [ -z '$(DESTDIR)' ] && [ -w /etc/ld.so.cache ]; then /sbin/ldconfig; fi
+
+deb: all ## a Debian package, in build/
+	$(Q)rm -rf $(BUILD)/deb $(BUILD)/pixring_*.deb
+	$(Q)$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb/debian/pixring PREFIX=/usr \
+		LIBDIR=/usr/lib/$$($(CC) -print-multiarch)
+	$(Q).packaging/deb/build $(BUILD)/deb $(VERSION) $(BUILD)
+
+test: test-abi
+test-abi: $(lib) $(BUILD)/libpixring.so
+	$(Q)$(PYTHON) test/abi/describe.py $(BUILD) | diff -u test/abi/abi.txt -
+
+test-install: deb new-python ## install from a clone and from the package, use it, and remove it
+	$(Q)test/install/run $(BUILD)/pixring_*.deb $(PYTHON)
+
+# --- Lint
+
+.PHONY: lint
+
+c_sources = $(shell find shm reference gpu server producers test -name '*.c' ! -path '*/build/*')
+formatted = $(shell find shm reference gpu server producers test -regex '.*\.\(c\|h\|cu\|cuh\)')
+need_cuda = $(filter-out $(engine_sources),$(wildcard gpu/*.c gpu/ops/*.c))
+scripts = test/run test/install/run producers/examples/demo.sh .ci/run .packaging/deps \
+	$(addprefix .packaging/deb/,build postinst prerm)
+
+lint: ## clang-format, clang-tidy, ShellCheck and mandoc; ruff and mypy run with the tests
+	$(Q)clang-format --dry-run --Werror $(formatted)
+	$(Q)shellcheck $(scripts)
+	$(Q)mandoc -T lint -W warning docs/man/*
+	$(Q)printf '%s\n' $(filter-out $(need_cuda),$(c_sources)) | xargs -P $$(nproc) -I {} \
+		clang-tidy --quiet {} -- $(c_flags) $(tool_flags) $(python_flags) $(compile_flags) \
+		-fno-caret-diagnostics -Wno-unused-command-line-argument
 
 # --- Housekeeping
 
