@@ -52,35 +52,46 @@ static enum pixring_reason check_histogram(struct pixring_job *job)
 			     job->params.histogram.range <= UINT64_C(1) << 32);
 }
 
-/* How many places a `width` by `height` template has in the image. */
-static uint64_t offsets(const struct pixring_image *image, uint32_t width, uint32_t height)
+static bool template_fits(const struct pixring_image *image, uint32_t width, uint32_t height)
 {
-	if (width > image->width || height > image->height)
-		return 0;
-	return (uint64_t)(image->width - width + 1) * (image->height - height + 1);
-}
-
-static uint64_t match_trials(const struct pixring_job *job)
-{
-	uint64_t upright = offsets(&job->input, job->operand.width, job->operand.height);
-
-	if (job->params.match.flags & PIXRING_MATCH_UPRIGHT)
-		return upright;
-	return 4 * (upright + offsets(&job->input, job->operand.height, job->operand.width));
+	return width <= image->width && height <= image->height;
 }
 
 static enum pixring_reason check_match(struct pixring_job *job)
 {
+	uint32_t width = job->operand.width, height = job->operand.height;
+	bool may_turn = !(job->params.match.flags & PIXRING_MATCH_UPRIGHT);
+
 	if (job->params.match.flags & ~PIXRING_MATCH_UPRIGHT)
 		return PIXRING_REASON_UNKNOWN;
-	if (job->operand.width > MAX_TEMPLATE_SIDE || job->operand.height > MAX_TEMPLATE_SIDE)
+	if (width > MAX_TEMPLATE_SIDE || height > MAX_TEMPLATE_SIDE)
 		return PIXRING_REASON_IMAGE_LIMIT;
-	return match_trials(job) ? PIXRING_REASON_NONE : PIXRING_REASON_SHAPE;
+	if (template_fits(&job->input, width, height) ||
+	    (may_turn && template_fits(&job->input, height, width)))
+		return PIXRING_REASON_NONE;
+	return PIXRING_REASON_SHAPE;
+}
+
+/* A block of 8 warps tries 64 cells of 2 by 3 offsets at once, in all poses of one shape. That
+ * takes 1 us, and 64 ns more for each row of each 32 columns of the template. */
+static uint64_t match_shape_ns(const struct pixring_image *image, uint32_t width, uint32_t height)
+{
+	if (!template_fits(image, width, height))
+		return 0;
+
+	uint64_t cells =
+		(uint64_t)((image->width - width) / 2 + 1) * ((image->height - height) / 3 + 1);
+
+	return (cells + 63) / 64 * (1000 + 64 * ((width + 31) / 32) * height);
 }
 
 static uint64_t match_ns(const struct pixring_job *job)
 {
-	return match_trials(job) * (image_pixels(&job->operand) + 32) / 256;
+	uint32_t width = job->operand.width, height = job->operand.height;
+	bool one_shape = width == height || job->params.match.flags & PIXRING_MATCH_UPRIGHT;
+
+	return 2000 + match_shape_ns(&job->input, width, height) +
+	       (one_shape ? 0 : match_shape_ns(&job->input, height, width));
 }
 
 static enum pixring_reason check_restore(struct pixring_job *job)
@@ -96,7 +107,7 @@ static uint64_t restore_ns(const struct pixring_job *job)
 {
 	uint64_t words = (uint64_t)(job->input.width + 31) / 32 * job->input.height;
 
-	return job->params.restore.max_sweeps * (200 + words);
+	return job->params.restore.max_sweeps * (170 + words / 3);
 }
 
 #define GREY (PIXRING_TAKES(U8) | PIXRING_TAKES(U16))
