@@ -112,6 +112,14 @@ Test(match, odd_and_oblong_templates_equal_the_whole_reference)
 	}
 }
 
+/* Each block of the grid lane gets several patches, and adds each up in GPU memory. */
+Test(match, a_long_template_at_very_many_offsets_equals_the_whole_reference)
+{
+	struct recipe recipe = search_for(230, 2, 20000, 3);
+
+	run_recipe(ring, &recipe);
+}
+
 Test(match, powers_of_two_to_4096_are_right_at_sampled_and_planted_offsets)
 {
 	uint64_t state = 1;

@@ -51,6 +51,22 @@ Test(restore, one_slow_change_keeps_the_whole_image_sweeping)
 	}
 }
 
+/* The grid lane sweeps in rounds of 32, and skips those that are not needed. */
+Test(restore, settling_at_either_side_of_a_round_is_right)
+{
+	static const uint32_t last_changes[] = { 31, 32, 33, 63, 64, 65, 96, 130 };
+
+	for (size_t i = 0; i < COUNT_OF(last_changes); i++) {
+		for (uint32_t cap = 200; cap <= 232; cap += 32) {
+			struct test_case test = blank_paper(300, cap);
+
+			memset(image_row(&test.task.job.input, 63) + 2, 0, 2 * last_changes[i]);
+			memset(image_row(&test.task.job.input, 64) + 2, 0, 2 * last_changes[i]);
+			assert_sweeps(&test, last_changes[i] + 1);
+		}
+	}
+}
+
 /* In stripes one pixel wide, six of a pixel's eight neighbours disagree with it. */
 Test(restore, a_two_cycle_runs_to_the_cap_and_ends_on_its_parity)
 {
