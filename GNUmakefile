@@ -155,6 +155,10 @@ $(BUILD)/test/suite: $(call objects,producers/bench/latencies.c)
 $(BUILD)/test/faulty-pixringd: $(call objects,$(server_sources) test/faulty/reference.c) $(engines)
 	$(call link,-Wl$(comma)--wrap=reference_run_job -luring $(engine_libs))
 
+report-programs: $(BUILD)/test/stages
+$(BUILD)/test/stages: $(call objects,test/peers/stages.c) $(peer_objects) $(engines)
+	$(call link,$(engine_libs))
+
 # --- Kernels beside their peers
 
 ifeq ($(CUDA),yes)

@@ -42,15 +42,17 @@ struct grid_control {
 	uint32_t stop; /* blocks leave, between jobs, when this is their launch's number */
 };
 
+/* How long the last block naps between looks while only block 0 is awake. */
+#define DEEP_NAP_NS 16000
+
 struct grid_arguments {
 	const struct block_request *requests; /* BLOCK_SLOTS for each block */
 	struct block_response *responses;     /* likewise */
-	const uint64_t *control;              /* a struct grid_control, in host memory */
+	const uint64_t *control;              /* a struct grid_control, wherever the requests are */
 	uint64_t *started;                    /* in host memory: the last block stores `launch` */
 	uint64_t *mirror;                     /* the copy of `control` */
 	uint32_t *counts;                     /* of each block's requests, kept between launches */
 	uint32_t launch;
-	uint32_t sentry_nap;
 };
 
 /* Where one_block leaves what a block function returned. */

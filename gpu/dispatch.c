@@ -10,6 +10,10 @@ static_assert(sizeof(struct pixring_job) == (size_t)REQUEST_WORDS * WORD_PAYLOAD
 	      "a job fills a slot");
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the GPU unpacks the words");
 
+/* A request written through the cache reaches a block 0.2 us sooner, and one streamed past it costs
+ * the host half as much. Stream from this many in flight. */
+#define STREAMING_DEPTH 8
+
 struct flight {
 	uint64_t cookie;
 	uint32_t charge_ns;
@@ -32,8 +36,7 @@ int dispatch_open(struct dispatch *dispatch, struct dispatch_memory memory, uint
 				       .books = calloc(blocks, sizeof(*dispatch->books)),
 				       .blocks = blocks,
 				       .spread = spread < blocks ? spread : blocks,
-				       .awake = 1,
-				       .refused_ns = UINT64_MAX };
+				       .awake = 1 };
 	memory.control->awake = 1;
 	return dispatch->books ? 0 : -ENOMEM;
 }
@@ -48,13 +51,29 @@ static uint32_t groups_of(uint32_t blocks)
 	return (blocks + 63) / 64;
 }
 
+static void set_awake(struct dispatch *dispatch, uint32_t awake)
+{
+	dispatch->awake = awake;
+	store_relaxed(&dispatch->memory.control->awake, awake);
+	dispatch->unflushed = true;
+}
+
+static void want_awake(struct dispatch *dispatch, uint32_t blocks)
+{
+	if (blocks > dispatch->peak)
+		dispatch->peak = blocks;
+	if (blocks > dispatch->awake)
+		set_awake(dispatch, blocks);
+}
+
 /* The lowest, so that light traffic keeps to the few blocks that are awake. */
 static uint32_t first_idle(const struct dispatch *dispatch)
 {
-	for (uint32_t group = 0; group < groups_of(dispatch->blocks); group++)
-		if (~dispatch->busy[group])
-			return group * 64 + __builtin_ctzll(~dispatch->busy[group]);
-	return dispatch->blocks;
+	const uint64_t *group = dispatch->busy; /* the last is never full */
+
+	while (!~*group)
+		group++;
+	return (uint32_t)(group - dispatch->busy) * 64 + __builtin_ctzll(~*group);
 }
 
 /* Once `spread` blocks are busy the link is full, and a block whose next request already waits
@@ -63,69 +82,72 @@ static int choose_block(struct dispatch *dispatch, uint64_t work_ns)
 {
 	const uint32_t idle = first_idle(dispatch);
 
+	/* The first of a burst does better behind block 0 than in a block that is fast asleep. */
+	if (idle == 1 && dispatch->awake == 1 && dispatch->books[0].load_ns < DEEP_NAP_NS / 2 &&
+	    work_ns < DEEP_NAP_NS / 2 && dispatch->blocks > 1) {
+		want_awake(dispatch, 2);
+		return 0;
+	}
 	if (idle < dispatch->spread)
 		return (int)idle;
-	for (uint32_t tries = 0; tries < dispatch->spread && work_ns < dispatch->refused_ns;
-	     tries++) {
+	/* The task's own size does not count, or small tasks would starve large ones. */
+	for (uint32_t tries = 0; tries < dispatch->spread && !dispatch->full; tries++) {
 		const uint32_t block = dispatch->turn;
 		const struct block_books *books = &dispatch->books[block];
 
 		dispatch->turn = block + 1 < dispatch->spread ? block + 1 : 0;
-		if (books->sent - books->done < BLOCK_SLOTS &&
-		    books->load_ns + work_ns <= BLOCK_BUDGET_NS)
+		if (books->sent - books->done < BLOCK_SLOTS && books->load_ns < BLOCK_BUDGET_NS)
 			return (int)block;
 	}
-	if (work_ns < dispatch->refused_ns)
-		dispatch->refused_ns = work_ns;
+	dispatch->full = true;
 	return idle < dispatch->blocks ? (int)idle : -1;
 }
 
-/* [block request] The pixels land before any word that announces them. */
-static void write_request(struct block_request *slot, const struct pixring_job *job, uint8_t stamp)
+/* Word `i` of a request, with any byte where its stamp will go. */
+static inline uint64_t unstamped(const struct pixring_job *job, size_t i)
 {
 	uint64_t word;
 
-	memcpy(&word, job, sizeof(word));
-	store_release(&slot->words[0], word << 8 | stamp);
-#pragma GCC unroll 16
-	for (size_t i = 1; i < REQUEST_WORDS; i++) {
-		memcpy(&word, (const char *)job + i * WORD_PAYLOAD_BYTES - 1, sizeof(word));
-		store_release(&slot->words[i], (word & ~UINT64_C(0xff)) | stamp);
-	}
+	memcpy(&word, (const char *)job + (i ? i * WORD_PAYLOAD_BYTES - 1 : 0), sizeof(word));
+	return i ? word : word << 8;
 }
 
-typedef uint8_t piece __attribute__((vector_size(16)));
+/* [block request] The pixels were visible to all before this began: the relay has seen them
+ * announced, and any other caller has fenced. The words may land in any order. */
+static inline void write_request(struct block_request *slot, const struct pixring_job *job,
+				 uint64_t stamp, bool streaming)
+{
+#pragma GCC unroll 8
+	for (size_t i = 0; i < REQUEST_WORDS; i += 2) {
+		const word_pair bare = { unstamped(job, i), unstamped(job, i + 1) };
+
+		store_pair(&slot->words[i], (bare & ~UINT64_C(0xff)) | stamp, streaming);
+	}
+}
 
 static bool fits_inbox(const struct pixring_image *image)
 {
-	uint64_t bytes = image_bytes(image);
+	const uint64_t bytes = image_bytes(image);
 
-	return bytes && bytes <= INBOX_BYTES && bytes % sizeof(piece) == 0 &&
+	return bytes && bytes <= INBOX_BYTES && bytes % sizeof(word_pair) == 0 &&
 	       image->stride == image_row_bytes(image);
 }
 
-/* Writes are posted, so pushing the pixels is quicker than the block's asking for them. */
+/* Writes are posted, so pushing the pixels is quicker than the block's asking for them. memcpy()
+ * takes 0.1 us longer over write-combined memory than this loop. */
 static void *push_pixels(const struct dispatch_memory *memory, uint32_t block,
 			 const struct pixring_image *image)
 {
-	volatile piece *inbox = (piece *)(memory->inboxes + (size_t)block * INBOX_BYTES);
-	const size_t pieces = image_bytes(image) / sizeof(piece);
+	volatile word_pair *inbox = (word_pair *)(memory->inboxes + (size_t)block * INBOX_BYTES);
+	const char *from = image->data, *end = from + image_bytes(image);
 
 #pragma GCC unroll 4
-	for (size_t i = 0; i < pieces; i++) {
-		piece pixels;
-
-		memcpy(&pixels, (const char *)image->data + i * sizeof(piece), sizeof(piece));
-		inbox[i] = pixels;
+	for (word_pair pixels; from < end; from += sizeof(pixels)) {
+		memcpy(&pixels, from, sizeof(pixels));
+		*inbox++ = pixels;
 	}
 	fence_write_combined(); /* [block request] */
 	return memory->device_inboxes + (size_t)block * INBOX_BYTES;
-}
-
-static void set_awake(struct dispatch *dispatch, uint32_t awake)
-{
-	dispatch->awake = awake;
-	store_relaxed(&dispatch->memory.control->awake, awake);
 }
 
 int dispatch_send(struct dispatch *dispatch, const struct task *task)
@@ -138,7 +160,8 @@ int dispatch_send(struct dispatch *dispatch, const struct task *task)
 	const uint32_t block = chosen;
 	const bool is_long = task->work_ns > BLOCK_BUDGET_NS;
 	struct block_books *books = &dispatch->books[block];
-	struct block_request *ring = &dispatch->memory.requests[(size_t)block * BLOCK_SLOTS];
+	struct block_request *slot =
+		&dispatch->memory.requests[(size_t)block * BLOCK_SLOTS + books->sent % BLOCK_SLOTS];
 	struct flight *flight = &books->flights[books->sent % BLOCK_SLOTS];
 	const struct pixring_job *job = &task->job;
 	struct pixring_job pushed;
@@ -149,8 +172,11 @@ int dispatch_send(struct dispatch *dispatch, const struct task *task)
 		pushed.input.data = push_pixels(&dispatch->memory, block, &job->input);
 		job = &pushed;
 	}
-	write_request(&ring[books->sent % BLOCK_SLOTS], job, BLOCK_STAMP(books->sent));
-	dispatch->unflushed = dispatch->memory.inboxes;
+	if (dispatch->in_flight < STREAMING_DEPTH)
+		write_request(slot, job, BLOCK_STAMP(books->sent), false);
+	else
+		write_request(slot, job, BLOCK_STAMP(books->sent), true);
+	dispatch->unflushed = true;
 
 	*flight = (struct flight){ task->cookie,
 				   is_long ? BLOCK_BUDGET_NS + 1 : (uint32_t)task->work_ns,
@@ -161,10 +187,7 @@ int dispatch_send(struct dispatch *dispatch, const struct task *task)
 	dispatch->in_flight++;
 	if (is_long)
 		store_relaxed(&dispatch->long_tasks, dispatch->long_tasks + 1);
-	if (block >= dispatch->peak)
-		dispatch->peak = block + 1;
-	if (block >= dispatch->awake)
-		set_awake(dispatch, block + 1);
+	want_awake(dispatch, block + 1);
 	return chosen;
 }
 
@@ -178,32 +201,36 @@ static const struct block_response *next_response(const struct dispatch *dispatc
 static uint64_t poll_group(const struct dispatch *dispatch, uint32_t group)
 {
 	uint64_t answered = 0;
+	const struct block_response *rings =
+		&dispatch->memory.responses[(size_t)group * 64 * BLOCK_SLOTS];
+	const struct block_books *books = &dispatch->books[(size_t)group * 64];
 
 	for (uint64_t busy = dispatch->busy[group]; busy; busy &= busy - 1) {
-		uint32_t bit = __builtin_ctzll(busy), block = group * 64 + bit;
-		uint64_t word = load_relaxed(&next_response(dispatch, block)->word);
+		const size_t bit = __builtin_ctzll(busy), done = books[bit].done;
+		const uint64_t word =
+			load_relaxed(&rings[bit * BLOCK_SLOTS + done % BLOCK_SLOTS].word);
 
-		answered |= (uint64_t)RESPONSE_ANSWERS(word, dispatch->books[block].done) << bit;
+		answered |= (uint64_t)RESPONSE_ANSWERS(word, done) << bit;
 	}
 	return answered;
 }
 
 bool dispatch_receive(struct dispatch *dispatch, struct outcome *outcome)
 {
-	const uint32_t groups = groups_of(dispatch->awake);
-
 	if (dispatch->unflushed) {
 		fence_write_combined();
 		dispatch->unflushed = false;
 	}
-	for (uint32_t tries = 0; !dispatch->answered; tries++) {
-		if (tries == groups)
+	/* One sweep and then false, so that a caller who drains also gets round to refilling. */
+	while (!dispatch->answered) {
+		if (dispatch->swept >= groups_of(dispatch->awake)) {
+			dispatch->swept = 0;
 			return false;
-		dispatch->group = dispatch->group + 1 < groups ? dispatch->group + 1 : 0;
-		dispatch->answered = poll_group(dispatch, dispatch->group);
+		}
+		dispatch->answered = poll_group(dispatch, dispatch->swept++);
 	}
 
-	const uint32_t block = dispatch->group * 64 + __builtin_ctzll(dispatch->answered);
+	const uint32_t block = (dispatch->swept - 1) * 64 + __builtin_ctzll(dispatch->answered);
 	const struct block_response *response = next_response(dispatch, block);
 	const uint64_t word = load_acquire(&response->word); /* [block response] */
 	struct block_books *books = &dispatch->books[block];
@@ -218,7 +245,7 @@ bool dispatch_receive(struct dispatch *dispatch, struct outcome *outcome)
 		store_relaxed(&dispatch->long_tasks, dispatch->long_tasks - 1);
 	dispatch->busy[block / 64] &= ~((uint64_t)(books->sent == books->done) << block % 64);
 	dispatch->answered &= dispatch->answered - 1;
-	dispatch->refused_ns = UINT64_MAX;
+	dispatch->full = false;
 	dispatch->in_flight--;
 	return true;
 }

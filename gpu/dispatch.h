@@ -6,7 +6,7 @@
 #include "gpu/block_ring.h"
 #include "gpu/engine.h"
 
-/* A task queues behind others only while together they are less work than this. */
+/* A task queues behind others only while they are less work than this. */
 #define BLOCK_BUDGET_NS 50000
 
 #define MAX_BLOCKS 8192
@@ -32,11 +32,11 @@ struct dispatch {
 	uint32_t in_flight;
 	uint32_t long_tasks; /* in flight and over the budget; other threads may read it */
 	uint32_t turn;       /* the next block to queue on */
-	uint64_t refused_ns; /* nothing this large fits until something finishes */
+	bool full;           /* no block can queue more until something finishes */
 	bool unflushed;
-	uint32_t group;    /* of 64 blocks, in which... */
+	uint32_t swept;    /* groups of 64 blocks, in the last of which... */
 	uint64_t answered; /* ...these were found to have answered */
-	uint64_t busy[MAX_BLOCKS / 64];
+	uint64_t busy[MAX_BLOCKS / 64 + 1];
 };
 
 int dispatch_open(struct dispatch *dispatch, struct dispatch_memory memory, uint32_t blocks,

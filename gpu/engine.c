@@ -169,10 +169,9 @@ static int open_grid(struct gpu_engine *gpu, const struct cudaDeviceProp *device
 	gpu->engine.blocks = grid->blocks;
 	gpu->engine.threads = grid->threads;
 	gpu->engine.requests_in_gpu = config->requests_in_gpu;
-	/* One job running in each block that the link can feed, and the next one waiting. */
-	gpu->engine.window_ns = UINT64_C(2) * gpu->dispatch.spread * SMALL_JOB_NS;
-	if (getenv("X_WINDOW"))
-		gpu->engine.window_ns = atoi(getenv("X_WINDOW")) * (uint64_t)SMALL_JOB_NS;
+	/* One job running in each block that the link can feed, the next one waiting, and some
+	 * that have finished and not yet been collected. */
+	gpu->engine.window_ns = (uint64_t)gpu->dispatch.spread * SMALL_JOB_NS * 5 / 2;
 	return 0;
 }
 

@@ -48,9 +48,11 @@ struct outcome {
 struct engine {
 	/* One thread calls these four, and none of them blocks. */
 
-	/* False when the engine is full. Otherwise dequeue() will give exactly one outcome. */
+	/* False when the engine is full. Otherwise dequeue() will give exactly one outcome. A
+	 * caller that has just written the pixels itself must fence_write_combined() first. */
 	bool (*enqueue)(struct engine *engine, const struct task *task);
-	/* False when nothing has finished. Tasks may not start until this has been called. */
+	/* False when nothing more has finished, or every block has had a look since the last false.
+	 * Tasks may not start until this has been called. */
 	bool (*dequeue)(struct engine *engine, struct outcome *outcome);
 	/* Housekeeping, due about every ENGINE_TEND_NS while awake. Returns NULL, or the cause of a
 	 * fault after which no more outcomes will come and the process must exit without close().

@@ -1,7 +1,7 @@
 #include "gpu/grid.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "gpu/device.h"
 #include "gpu/operation.h"
@@ -9,7 +9,7 @@
 #include "shm/clock.h"
 
 #define DEFAULT_THREADS 256 /* 16 bytes each of a 64 x 64 image */
-#define LINK_THREADS 512    /* on each multiprocessor: enough loads in flight to fill the link */
+#define LINK_THREADS 320    /* for each multiprocessor: enough loads in flight to fill the link */
 #define HUGE_PAGE (2 << 20)
 #define START_TIMEOUT_NS (30 * SECOND)
 
@@ -53,7 +53,7 @@ static int leave_room(const struct cudaDeviceProp *device, const struct footprin
 
 			const uint32_t beside = residency_blocks(device, resident, &guest);
 
-			*each = beside < *each ? beside : *each;
+			*each = MIN(beside, *each);
 		}
 	}
 	return 0;
@@ -65,7 +65,6 @@ static int choose_size(struct grid *grid, const struct cudaDeviceProp *device, u
 	const struct kernel kernel = { grid->module->resident, grid->threads,
 				       grid->module->shared_bytes };
 	const uint32_t multiprocessors = device->multiProcessorCount;
-	const uint32_t for_link = (LINK_THREADS + grid->threads - 1) / grid->threads;
 	struct footprint resident;
 	int status = prepare_kernel(&kernel, &resident, why);
 
@@ -83,24 +82,26 @@ static int choose_size(struct grid *grid, const struct cudaDeviceProp *device, u
 
 	/* Where a block leaves no room beside it, large jobs get half the multiprocessors. */
 	const uint32_t fitting = each ? each * multiprocessors : multiprocessors / 2;
-	const uint32_t most = fitting < MAX_BLOCKS ? fitting : MAX_BLOCKS;
+	const uint32_t most = MIN(fitting, MAX_BLOCKS);
 
 	if (asked > most)
 		return complain(why, -EINVAL,
 				"--blocks %u: at most %u blocks of %u threads can be resident%s",
 				asked, most, grid->threads,
 				beside_streams ? " beside large jobs" : "");
-	grid->spread = for_link * multiprocessors;
-	if (getenv("X_SPREAD"))
-		grid->spread = atoi(getenv("X_SPREAD"));
-	grid->blocks = asked ? asked : beside_streams && grid->spread < most ? grid->spread : most;
+	/* A small image keeps no more than the default number of threads loading. */
+	grid->spread = multiprocessors * LINK_THREADS / MIN(grid->threads, DEFAULT_THREADS);
+	/* Beside large jobs, more blocks than the link can feed would only be in the way. */
+	grid->blocks = asked            ? asked
+		       : beside_streams ? MIN(roundup(grid->spread, multiprocessors), most)
+					: most;
 	return 0;
 }
 
 /* Huge pages spare the relay, which touches every ring, its TLB misses. */
 static int pin_host_memory(struct grid *grid, size_t bytes, struct complaint *why)
 {
-	bytes = (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+	bytes = roundup(bytes, HUGE_PAGE);
 
 	void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -124,7 +125,8 @@ static int make_rings(struct grid *grid, bool requests_in_gpu, struct complaint 
 		why);
 
 	if (!status && requests_in_gpu)
-		status = window_open(&grid->window, inbox_bytes + request_bytes, why);
+		status = window_open(&grid->window,
+				     inbox_bytes + request_bytes + sizeof(*memory->control), why);
 	if (status)
 		return status;
 
@@ -137,13 +139,14 @@ static int make_rings(struct grid *grid, bool requests_in_gpu, struct complaint 
 						   .responses = memory->responses,
 						   .control = (uint64_t *)&words->control,
 						   .started = &words->started };
-	grid->arguments.sentry_nap = getenv("X_NAP") ? atoi(getenv("X_NAP")) : 1000;
 	if (requests_in_gpu) {
 		memory->inboxes = grid->window.host;
 		memory->device_inboxes = grid->window.device;
 		memory->requests = (struct block_request *)(memory->inboxes + inbox_bytes);
 		grid->arguments.requests =
 			(struct block_request *)(memory->device_inboxes + inbox_bytes);
+		memory->control = (struct grid_control *)(memory->requests + slots);
+		grid->arguments.control = (const uint64_t *)(grid->arguments.requests + slots);
 	}
 	return 0;
 }
@@ -224,6 +227,7 @@ int grid_start(struct grid *grid, struct complaint *why)
 int grid_stop(struct grid *grid, struct complaint *why)
 {
 	store_relaxed(&grid->memory.control->stop, grid->arguments.launch);
+	fence_write_combined();
 
 	const cudaError_t error = cudaStreamSynchronize(grid->stream);
 

@@ -64,51 +64,78 @@ extern "C" __global__ void __launch_bounds__(1024)
 #endif
 
 #ifndef WITHOUT_RESIDENT
-/* The threads of a block that poll: 16, each for one word of the slot, or just one in a block too
- * small for that. */
-struct pollers {
-	uint32_t count = blockDim.x >= REQUEST_WORDS ? REQUEST_WORDS : 1;
-	uint32_t mask = (1u << count) - 1;
+constexpr int POLLS_PER_LOOK = 16; /* at the control word, which is slower to read than a slot */
+
+constexpr uint32_t NAP_NS = 500;
+
+struct block_state {
+	pixring_job job;
+	pixring_result result;
+	uint64_t control; /* as last seen */
+	bool has_job;
 };
 
-/* Unpacks the slot into `job`, which means something only if this returns true. */
-__device__ inline bool read_request(const block_request &slot, uint32_t stamp, pixring_job &job,
-				    pollers all)
+__device__ inline void unpack(uint64_t word, uint32_t index, pixring_job &job)
 {
-	bool stamped = true;
-
-#pragma unroll 1
-	for (uint32_t i = threadIdx.x; i < REQUEST_WORDS; i += all.count) {
-		const uint64_t word = load_acquire_system(&slot.words[i]); /* [block request] */
-
-		stamped &= (word & 0xff) == stamp;
 #pragma unroll
-		for (int byte = 0; byte < WORD_PAYLOAD_BYTES; byte++)
-			((uint8_t *)&job)[i * WORD_PAYLOAD_BYTES + byte] =
-				(uint8_t)(word >> (8 + 8 * byte));
-	}
-	return __all_sync(all.mask, stamped);
+	for (int byte = 0; byte < WORD_PAYLOAD_BYTES; byte++)
+		((uint8_t *)&job)[index * WORD_PAYLOAD_BYTES + byte] =
+			(uint8_t)(word >> (8 + 8 * byte));
 }
 
-/* Returns false when the grid must stop. `control` is this block's last sight of the control word,
- * which it reads again beside each poll and so at no cost in time. */
-__device__ inline bool await_request(const grid_arguments &grid, uint32_t count, uint64_t &control,
-				     pixring_job &job, pollers all)
+/* Polls a slot for a while, and unpacks it if the request comes. Each poller reads one word. */
+template <uint32_t POLLERS>
+__device__ inline bool read_request(const block_request &slot, uint32_t stamp, pixring_job &job)
+{
+#pragma unroll 1
+	for (int poll = 0; poll < POLLS_PER_LOOK; poll++) {
+		const uint64_t word =
+			load_acquire_system(&slot.words[threadIdx.x]); /* [block request] */
+
+		if (__all_sync((1u << POLLERS) - 1, (uint8_t)word == stamp)) {
+			unpack(word, threadIdx.x, job);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A lone poller reads the words in turn. */
+template <>
+__device__ inline bool read_request<1>(const block_request &slot, uint32_t stamp, pixring_job &job)
+{
+#pragma unroll 1
+	for (uint32_t i = 0; i < REQUEST_WORDS; i++) {
+		const uint64_t word = load_acquire_system(&slot.words[i]); /* [block request] */
+
+		if ((uint8_t)word != stamp)
+			return false;
+		unpack(word, i, job);
+	}
+	return true;
+}
+
+/* Returns false when the grid must stop. The control word is read beside a poll, at no cost. */
+template <uint32_t POLLERS>
+__device__ inline bool await_request(const grid_arguments &grid, uint32_t count, block_state &state)
 {
 	const block_request &slot = grid.requests[blockIdx.x * BLOCK_SLOTS + count % BLOCK_SLOTS];
 	const bool sentry = blockIdx.x == gridDim.x - 1;
 
-	for (;;) {
+	for (uint64_t before = state.control;;) {
 		const uint64_t seen = sentry ? load_relaxed_system(grid.control)
 					     : load_relaxed_device(grid.mirror);
-		const bool came = blockIdx.x < (uint32_t)control &&
-				  read_request(slot, BLOCK_STAMP(count), job, all);
-		const uint64_t now = __shfl_sync(all.mask, seen, 0);
+		const bool came = blockIdx.x < (uint32_t)before &&
+				  read_request<POLLERS>(slot, BLOCK_STAMP(count), state.job);
+		const uint64_t now = __shfl_sync((1u << POLLERS) - 1, seen, 0);
 		const uint32_t awake = (uint32_t)now, stop = (uint32_t)(now >> 32);
 
-		if (sentry && now != control && threadIdx.x == 0)
-			store_relaxed_device(grid.mirror, now);
-		control = now;
+		if (now != before && threadIdx.x == 0) {
+			state.control = now;
+			if (sentry)
+				store_relaxed_device(grid.mirror, now);
+		}
+		before = now;
 		if (stop == grid.launch)
 			return false;
 		/* The sentry works only once it has told everybody else to wake. */
@@ -116,7 +143,9 @@ __device__ inline bool await_request(const grid_arguments &grid, uint32_t count,
 			return true;
 		/* Blocks are woken in order, so the far ones can afford longer naps. */
 		if (blockIdx.x >= awake)
-			__nanosleep(sentry ? grid.sentry_nap : 256 + 8 * (blockIdx.x - awake));
+			__nanosleep(!sentry      ? NAP_NS + 16 * (blockIdx.x - awake)
+				    : awake == 1 ? DEEP_NAP_NS
+						 : NAP_NS);
 	}
 }
 
@@ -134,42 +163,44 @@ __device__ inline void respond(block_response &response, uint32_t count, int sta
 	store_release_system(&response.word, RESPONSE_WORD(count, status, has_result));
 }
 
-/* As many blocks as can be resident, of any size. Each serves its own ring until told to stop: the
- * pollers fetch a job, every thread takes part in it, and thread 0 answers. */
+/* As many blocks as can be resident, of any size. Each serves its own ring until told to stop: its
+ * first 16 threads fetch a job (or its first alone, if it has fewer), every thread takes part in
+ * the job, and thread 0 answers. */
 extern "C" __global__ void __launch_bounds__(1024)
 	pixring_resident(const __grid_constant__ grid_arguments grid)
 {
-	__shared__ __align__(16) pixring_job job;
-	__shared__ __align__(16) pixring_result result;
-	__shared__ bool has_job;
-	const pollers all;
-	uint64_t control = 0;
+	__shared__ __align__(16) block_state state;
+	const uint32_t pollers = blockDim.x >= REQUEST_WORDS ? REQUEST_WORDS : 1;
 
 	if (threadIdx.x == 0) {
-		result = {};
+		state = {};
 		if (blockIdx.x == gridDim.x - 1)
 			store_release_system(grid.started, grid.launch);
 	}
+	__syncthreads();
+
 	for (uint32_t count = grid.counts[blockIdx.x];; count++) {
-		if (threadIdx.x < all.count) {
-			const bool came = await_request(grid, count, control, job, all);
+		if (threadIdx.x < pollers) {
+			const bool came =
+				pollers == 1 ? await_request<1>(grid, count, state)
+					     : await_request<REQUEST_WORDS>(grid, count, state);
 
 			if (threadIdx.x == 0)
-				has_job = came;
+				state.has_job = came;
 		}
 		__syncthreads();
-		if (!has_job) {
+		if (!state.has_job) {
 			if (threadIdx.x == 0)
 				grid.counts[blockIdx.x] = count;
 			return;
 		}
 
-		const int status = run_job(job, result);
+		const int status = run_job(state.job, state.result);
 
 		__syncthreads();
 		if (threadIdx.x == 0)
 			respond(grid.responses[blockIdx.x * BLOCK_SLOTS + count % BLOCK_SLOTS],
-				count, status, result);
+				count, status, state.result);
 	}
 }
 #endif

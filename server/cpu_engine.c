@@ -88,9 +88,11 @@ static bool cpu_enqueue(struct engine *engine, const struct task *task)
 	struct cpu_engine *cpu = (struct cpu_engine *)engine;
 	int worker = dispatch_send(&cpu->dispatch, task);
 
-	if (worker >= 0)
-		doze_wake(&cpu->workers[worker].doze);
-	return worker >= 0;
+	if (worker < 0)
+		return false;
+	fence_write_combined();
+	doze_wake(&cpu->workers[worker].doze);
+	return true;
 }
 
 static bool cpu_dequeue(struct engine *engine, struct outcome *outcome)

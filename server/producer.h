@@ -11,6 +11,8 @@
 /* Those who have left keep their place until their memory is unpinned. */
 #define PLACES_FOR(max_producers) (2 * (max_producers) + 16)
 
+#define TURN_REQUESTS 32 /* the most that one producer has forwarded in a pass */
+
 /* What the control thread asks of the pinner, and its answer. */
 struct chore {
 	uint64_t bytes;    /* of a segment to make; 0: free them all */
@@ -22,15 +24,16 @@ struct chore {
 struct producer {
 	/* The relay's, from relay_rouse() until it is retired. */
 	alignas(CACHE_PAIR) struct rings rings;
-	uint64_t charged_ns; /* its work in the engine */
+	uint64_t charged_ns; /* its work that is held or in the engine */
 	uint32_t allowance;  /* when closing: how many more requests may be taken */
 	uint16_t place;
 	bool busy; /* the relay scans its ring */
 	bool closing;
-	bool holding;  /* `held` has been taken, and the engine had no room */
-	bool answered; /* in this pass */
+	uint32_t written; /* responses filled in during this pass, and not yet published */
 	int wake;
-	struct task held;
+	struct shape shape;
+	uint32_t held_next, held_count; /* checked, and waiting for room in the engine */
+	struct task held[TURN_REQUESTS];
 	uint32_t seen_count, rated_count;
 	int64_t seen_ns, rated_ns;
 

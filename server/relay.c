@@ -4,12 +4,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "server/waker.h"
 #include "shm/doze.h"
 #include "shm/fifo.h"
 
-#define TURN_REQUESTS 32    /* the most that one producer forwards in a pass */
 #define PREFETCH_SLOTS 6    /* a slot takes about this many requests' time to change cores */
 #define PASSES_PER_CLOCK 16 /* reading the clock costs more than an empty pass */
 #define RATE_PERIOD_NS (250 * MILLISECOND)
@@ -63,65 +63,68 @@ struct relay {
 	uint16_t retired[MAX_NOTES];
 };
 
-static void count(uint64_t *counter)
+static void count(uint64_t *counter, uint32_t more)
 {
-	store_relaxed(counter, *counter + 1);
+	store_relaxed(counter, *counter + more);
 }
 
 static void respond(struct relay *relay, struct producer *producer, uint16_t ticket,
 		    const struct outcome *outcome)
 {
-	struct response *slot = response_slot(&producer->rings, 0);
+	struct response *slot = response_slot(&producer->rings, producer->written);
 
 	slot->result = outcome->result;
 	slot->status = outcome->status;
 	slot->reason = outcome->reason;
 	slot->ticket = ticket;
-	response_publish(&producer->rings);
-
-	count(&producer->completed);
 	if (outcome->status)
-		count(&producer->errors);
-	if (!producer->answered) {
-		producer->answered = true;
+		count(&producer->errors, 1);
+	if (!producer->written++)
 		relay->answered[relay->answered_count++] = producer;
-	}
 }
 
-/* Returns true if the producer's next request is sound, and now held as a task. */
-static bool take(struct relay *relay, struct producer *producer)
+static void charge(struct relay *relay, struct producer *producer, int64_t charge_ns)
 {
-	struct task *task = &producer->held;
+	relay->charged_count -= producer->charged_ns != 0;
+	producer->charged_ns += charge_ns;
+	relay->charged_ns += charge_ns;
+	relay->charged_count += producer->charged_ns != 0;
+}
+
+/* Copies the producer's next request, and either refuses it or holds it as a task. */
+static void take(struct relay *relay, struct producer *producer)
+{
+	struct task *task = &producer->held[producer->held_count];
 	struct rings *rings = &producer->rings;
 	struct request request;
 
-	prefetch_to_write(response_slot(rings, rings->request_count - rings->response_count));
 	request_take(rings, &request);
-	count(&producer->taken);
+	count(&producer->taken, 1);
 	producer->allowance--;
 
 	enum pixring_reason reason =
 		check_request(&relay->engine->catalogue, &request, producer->segments,
 			      load_acquire(&producer->segment_count), /* [segments] */
-			      &task->job, &task->work_ns);
+			      &producer->shape, &task->job);
 
+	task->work_ns = producer->shape.work_ns;
 	if (!reason && task->work_ns > relay->max_work_ns)
 		reason = PIXRING_REASON_WORK_LIMIT;
 	if (reason) {
 		respond(relay, producer, request.ticket,
 			&(struct outcome){ .status = reason_status(reason), .reason = reason });
-		return false;
+		return;
 	}
 
 	/* Capped, so that a few large jobs can overlap their copies with their kernels. */
-	uint64_t charge_ns =
-		task->work_ns < relay->window_ns / 4 ? task->work_ns : relay->window_ns / 4;
+	const uint32_t charge_ns = MIN(task->work_ns, relay->window_ns / 4);
 
 	task->cookie = (union cookie){ .place = producer->place,
 				       .ticket = request.ticket,
-				       .charge_ns = (uint32_t)charge_ns }
+				       .charge_ns = charge_ns }
 			       .bits;
-	return true;
+	charge(relay, producer, charge_ns);
+	producer->held_count++;
 }
 
 /* Only about a window of work is let into the engine, since more would just queue there. When the
@@ -138,6 +141,7 @@ static bool has_request(const struct producer *producer)
 	       (!producer->closing || producer->allowance);
 }
 
+/* Both lines at once: a poll alone would fetch the second, and only then the first. */
 static void prefetch_request(const struct producer *producer, uint32_t ahead)
 {
 	const char *slot = (const char *)request_slot(&producer->rings, ahead);
@@ -146,28 +150,27 @@ static void prefetch_request(const struct producer *producer, uint32_t ahead)
 	prefetch_to_read(slot + CACHE_LINE);
 }
 
+static void take_turn(struct relay *relay, struct producer *producer)
+{
+	producer->held_next = producer->held_count = 0;
+	for (uint32_t taken = 0, fetched = 1; taken < TURN_REQUESTS; taken++) {
+		if (!within_share(relay, producer) || !has_request(producer))
+			return;
+		while (taken && fetched < taken + PREFETCH_SLOTS) /* not for a lone request */
+			prefetch_request(producer, ++fetched - taken);
+		take(relay, producer);
+	}
+}
+
+/* All of a turn is checked before any is sent. Reading a job back just after writing it waits for
+ * every earlier store, and those to the blocks' rings are cache misses. */
 static void forward(struct relay *relay, struct producer *producer)
 {
-	for (int turn = 0; turn < TURN_REQUESTS; turn++) {
-		if (!producer->holding) {
-			if (!within_share(relay, producer) || !has_request(producer))
-				return;
-			for (uint32_t ahead = turn ? PREFETCH_SLOTS : 1; ahead <= PREFETCH_SLOTS;
-			     ahead++)
-				prefetch_request(producer, ahead);
-			if (!take(relay, producer))
-				continue;
-		}
-		producer->holding = !relay->engine->enqueue(relay->engine, &producer->held);
-		if (producer->holding)
-			return;
-
-		const union cookie cookie = { producer->held.cookie };
-
-		relay->charged_count += !producer->charged_ns;
-		relay->charged_ns += cookie.charge_ns;
-		producer->charged_ns += cookie.charge_ns;
-	}
+	if (producer->held_next == producer->held_count)
+		take_turn(relay, producer);
+	while (producer->held_next < producer->held_count &&
+	       relay->engine->enqueue(relay->engine, &producer->held[producer->held_next]))
+		producer->held_next++;
 }
 
 /* Whoever goes first gets the room that a full engine has made, so first place goes round. */
@@ -176,8 +179,11 @@ static void forward_requests(struct relay *relay)
 	uint32_t i = relay->first < relay->busy_count ? relay->first : 0;
 
 	for (uint32_t left = relay->busy_count; left; left--) {
-		forward(relay, relay->busy[i]);
+		struct producer *producer = relay->busy[i];
+
 		i = i + 1 < relay->busy_count ? i + 1 : 0;
+		prefetch_request(relay->busy[i], 0);
+		forward(relay, producer);
 	}
 }
 
@@ -190,24 +196,28 @@ static void return_outcomes(struct relay *relay)
 		struct producer *producer = &relay->places[cookie.place];
 
 		respond(relay, producer, cookie.ticket, &outcome);
-		producer->charged_ns -= cookie.charge_ns;
-		relay->charged_ns -= cookie.charge_ns;
-		relay->charged_count -= !producer->charged_ns;
+		charge(relay, producer, -(int64_t)cookie.charge_ns);
 	}
 }
 
-static void wake_sleepers(struct relay *relay)
+static void publish_and_wake(struct relay *relay)
 {
 	if (!relay->answered_count)
 		return;
 	relay->progressed = true;
 	relay->first = relay->first + 1 < relay->busy_count ? relay->first + 1 : 0;
 
+	for (uint32_t i = 0; i < relay->answered_count; i++) {
+		struct producer *producer = relay->answered[i];
+
+		responses_publish(&producer->rings, producer->written);
+		count(&producer->completed, producer->written);
+		producer->written = 0;
+	}
 	fence_full(); /* [sleep] */
 	while (relay->answered_count) {
 		struct producer *producer = relay->answered[--relay->answered_count];
 
-		producer->answered = false;
 		if (flag_answer(&producer->rings, &producer->rings.header->asleep))
 			waker_add(&relay->waker, producer->wake);
 	}
@@ -227,7 +237,6 @@ static void read_note(struct relay *relay, struct note note)
 	} else {
 		producer->closing = true;
 		producer->allowance = note.kind == NOTE_FINISH ? producer->rings.mask + 1 : 0;
-		producer->holding &= note.kind == NOTE_FINISH;
 	}
 	if (!producer->busy) {
 		producer->busy = true;
@@ -261,7 +270,7 @@ static bool can_leave(const struct relay *relay, struct producer *producer, int6
 		producer->seen_count = producer->rings.response_count;
 		producer->seen_ns = now_ns;
 	}
-	if (producer->charged_ns || producer->holding)
+	if (producer->charged_ns)
 		return false;
 	if (!producer->closing) {
 		if (now_ns - producer->seen_ns < relay->idle_ns)
@@ -334,7 +343,7 @@ static void *relay_run(void *context)
 		read_notes(relay);
 		forward_requests(relay);
 		return_outcomes(relay);
-		wake_sleepers(relay);
+		publish_and_wake(relay);
 		if (pass % PASSES_PER_CLOCK == 0)
 			keep_time(relay);
 	}

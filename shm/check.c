@@ -48,7 +48,7 @@ static bool all_zero(const void *bytes, size_t count)
 	return memcmp(bytes, zeros, count) == 0;
 }
 
-static inline enum pixring_reason geometry(struct pixring_image *image)
+enum pixring_reason check_geometry(struct pixring_image *image)
 {
 	if (image->reserved)
 		return PIXRING_REASON_UNKNOWN;
@@ -67,11 +67,6 @@ static inline enum pixring_reason geometry(struct pixring_image *image)
 	if (image->stride < image_row_bytes(image))
 		return PIXRING_REASON_GEOMETRY;
 	return PIXRING_REASON_NONE;
-}
-
-enum pixring_reason check_geometry(struct pixring_image *image)
-{
-	return geometry(image);
 }
 
 static bool same_format(const struct pixring_image *a, const struct pixring_image *b)
@@ -102,15 +97,14 @@ bool images_overlap(const struct pixring_image *a, const struct pixring_image *b
 	return column < image_row_bytes(low) || column + image_row_bytes(high) > low->stride;
 }
 
-static inline enum pixring_reason check_image(const struct pixring_rule *rule,
-					      struct pixring_image *image,
-					      const struct pixring_image *input)
+static enum pixring_reason check_image(const struct pixring_rule *rule, struct pixring_image *image,
+				       const struct pixring_image *input)
 {
 	if (!rule->types)
 		return all_zero(image, sizeof(*image)) ? PIXRING_REASON_NONE
 						       : PIXRING_REASON_UNKNOWN;
 
-	enum pixring_reason reason = geometry(image);
+	enum pixring_reason reason = check_geometry(image);
 
 	if (reason)
 		return reason;
@@ -123,6 +117,32 @@ static inline enum pixring_reason check_image(const struct pixring_rule *rule,
 	    (rule->like_input & PIXRING_SAME_HEIGHT && image->height != input->height) ||
 	    (rule->like_input & PIXRING_SAME_FORMAT && !same_format(image, input)))
 		return PIXRING_REASON_SHAPE;
+	return PIXRING_REASON_NONE;
+}
+
+/* All that does not depend on where the images are. */
+static enum pixring_reason check_shape(const struct operation *operation, struct pixring_job *job,
+				       uint64_t *work_ns)
+{
+	if (!operation)
+		return PIXRING_REASON_OPERATION;
+
+	const struct pixring_signature *signature = &operation->signature;
+	enum pixring_reason reason = check_image(&signature->input, &job->input, &job->input);
+
+	if (!reason)
+		reason = check_image(&signature->operand, &job->operand, &job->input);
+	if (!reason)
+		reason = check_image(&signature->output, &job->output, &job->input);
+	if (reason)
+		return reason;
+	if (!all_zero(job->params.bytes + operation->params_bytes,
+		      sizeof(job->params) - operation->params_bytes))
+		return PIXRING_REASON_UNKNOWN;
+	if (operation->check && (reason = operation->check(job)))
+		return reason;
+
+	*work_ns = operation_work_ns(operation, job);
 	return PIXRING_REASON_NONE;
 }
 
@@ -141,85 +161,112 @@ static bool misaligned(const struct pixring_image *image)
 	return ((uintptr_t)image->data | image->stride) & (PIXRING_TYPE_BYTES(image->type) - 1);
 }
 
-enum pixring_reason check_job(const struct catalogue *catalogue, struct pixring_job *job,
-			      uint64_t *work_ns)
+static enum pixring_reason check_places(const struct operation *operation,
+					const struct pixring_job *job)
 {
-	const struct operation *operation = operation_find(catalogue, job->operation);
-
-	if (!operation)
-		return PIXRING_REASON_OPERATION;
-
-	const struct pixring_signature *signature = &operation->signature;
-	enum pixring_reason reason = check_image(&signature->input, &job->input, &job->input);
-
-	if (!reason)
-		reason = check_image(&signature->operand, &job->operand, &job->input);
-	if (!reason)
-		reason = check_image(&signature->output, &job->output, &job->input);
-	if (reason)
-		return reason;
-	if (!all_zero(job->params.bytes + operation->params_bytes,
-		      sizeof(job->params) - operation->params_bytes))
-		return PIXRING_REASON_UNKNOWN;
-	if (output_overlaps(job, signature->in_place))
+	if (output_overlaps(job, operation->signature.in_place))
 		return PIXRING_REASON_OVERLAP;
 	if (job->operation >= PIXRING_FIRST_LOADED &&
 	    (misaligned(&job->input) || misaligned(&job->operand) || misaligned(&job->output)))
 		return PIXRING_REASON_ALIGNMENT;
-	if (operation->check && (reason = operation->check(job)))
-		return reason;
-
-	*work_ns = operation_work_ns(operation, job);
 	return PIXRING_REASON_NONE;
 }
 
-/* Gives the image its address, or NULL if that is in no segment. `*room` gets the bytes from there
- * to the segment's end. */
-static inline void resolve(const struct wire_image *wire, const struct span *segments,
-			   uint32_t segment_count, struct pixring_image *image, uint64_t *room)
+enum pixring_reason check_job(const struct catalogue *catalogue, struct pixring_job *job,
+			      uint64_t *work_ns)
 {
-	*image = (struct pixring_image){ .width = wire->width,
-					 .height = wire->height,
-					 .stride = wire->stride,
-					 .type = wire->type,
-					 .channels = wire->channels,
-					 .bits = wire->bits };
-	*room = 0;
-	if (wire->width && wire->segment < segment_count &&
-	    wire->offset < segments[wire->segment].bytes) {
-		image->data = segments[wire->segment].base + wire->offset;
-		*room = segments[wire->segment].bytes - wire->offset;
-	}
+	const struct operation *operation = operation_find(catalogue, job->operation);
+	const enum pixring_reason reason = check_shape(operation, job, work_ns);
+
+	return reason ? reason : check_places(operation, job);
 }
 
-static bool exceeds(const struct pixring_image *image, uint64_t room)
+static inline uint64_t image_differs(const struct wire_image *a, const struct wire_image *b)
 {
-	return image->width && image_span(image) > room;
+	uint64_t x[2], y[2];
+
+	/* From the width to the bits: the segment is the top byte of the second word. */
+	memcpy(x, (const char *)a + offsetof(struct wire_image, width), sizeof(x));
+	memcpy(y, (const char *)b + offsetof(struct wire_image, width), sizeof(y));
+	return (x[0] ^ y[0]) | (x[1] ^ y[1]) << 8;
+}
+
+static bool same_shape(const struct request *a, const struct request *b)
+{
+	return a->operation == b->operation &&
+	       !(image_differs(&a->input, &b->input) | image_differs(&a->operand, &b->operand) |
+		 image_differs(&a->output, &b->output)) &&
+	       memcmp(a->params.bytes, b->params.bytes, sizeof(a->params)) == 0;
+}
+
+static struct pixring_image unplaced(const struct wire_image *wire)
+{
+	return (struct pixring_image){ NULL,       wire->width,    wire->height, wire->stride,
+				       wire->type, wire->channels, wire->bits,   0 };
+}
+
+static __attribute__((noinline)) enum pixring_reason
+learn_shape(const struct catalogue *catalogue, const struct request *request, struct shape *shape)
+{
+	const struct operation *operation = operation_find(catalogue, request->operation);
+
+	shape->request = *request;
+	shape->job = (struct pixring_job){ unplaced(&request->input),  unplaced(&request->operand),
+					   unplaced(&request->output), request->params,
+					   request->operation,         0 };
+
+	const enum pixring_reason reason = check_shape(operation, &shape->job, &shape->work_ns);
+
+	shape->operation = reason ? NULL : operation;
+	shape->input_span = image_span(&shape->job.input);
+	shape->operand_span = image_span(&shape->job.operand);
+	shape->output_span = image_span(&shape->job.output);
+	return reason;
+}
+
+/* Gives an image its address, if all of it lies in one segment. */
+static inline bool place(struct pixring_image *image, const struct wire_image *wire, uint64_t span,
+			 const struct span *segments, uint32_t segment_count)
+{
+	if (!span)
+		return true;
+	if (wire->segment >= segment_count)
+		return false;
+
+	const struct span *segment = &segments[wire->segment];
+
+	if (wire->offset > segment->bytes || span > segment->bytes - wire->offset)
+		return false;
+	image->data = segment->base + wire->offset;
+	return true;
 }
 
 enum pixring_reason check_request(const struct catalogue *catalogue, const struct request *request,
 				  const struct span *segments, uint32_t segment_count,
-				  struct pixring_job *job, uint64_t *work_ns)
+				  struct shape *shape, struct pixring_job *job)
 {
-	uint64_t input_room, operand_room, output_room;
-
 	if (request->flags || request->reserved || request->reserved2)
 		return PIXRING_REASON_UNKNOWN;
+	if (!shape->operation || !same_shape(request, &shape->request)) {
+		const enum pixring_reason reason = learn_shape(catalogue, request, shape);
 
-	resolve(&request->input, segments, segment_count, &job->input, &input_room);
-	resolve(&request->operand, segments, segment_count, &job->operand, &operand_room);
-	resolve(&request->output, segments, segment_count, &job->output, &output_room);
-	job->params = request->params;
-	job->operation = request->operation;
-	job->reserved = 0;
+		if (reason)
+			return reason;
+	}
 
-	enum pixring_reason reason = check_job(catalogue, job, work_ns);
-
-	/* Spans mean something only once the geometry has passed. Images that lie nowhere, or run
-	 * past their segment, seem to overlap others: name the real fault. */
-	if ((!reason || reason == PIXRING_REASON_OVERLAP) &&
-	    (exceeds(&job->input, input_room) || exceeds(&job->operand, operand_room) ||
-	     exceeds(&job->output, output_room)))
+	*job = shape->job;
+	if (!place(&job->input, &request->input, shape->input_span, segments, segment_count) ||
+	    !place(&job->operand, &request->operand, shape->operand_span, segments,
+		   segment_count) ||
+	    !place(&job->output, &request->output, shape->output_span, segments, segment_count))
 		return PIXRING_REASON_NOT_SHARED;
-	return reason;
+
+	const uintptr_t input = (uintptr_t)job->input.data, output = (uintptr_t)job->output.data;
+	const bool apart =
+		output - input >= shape->input_span && input - output >= shape->output_span;
+
+	/* Mostly there is plainly nothing for check_places() to find. */
+	if (apart && !shape->operand_span && request->operation < PIXRING_FIRST_LOADED)
+		return PIXRING_REASON_NONE;
+	return check_places(shape->operation, job);
 }

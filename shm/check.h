@@ -13,11 +13,21 @@ struct span {
 	uint64_t bytes;
 };
 
-/* Turns a private copy of a request into a job whose images lie inside `segments`, and gives its
- * operation_work_ns(). */
+/* What was found of a request, apart from where its images are. A producer's next request mostly
+ * differs only in that, and is then spared three quarters of the checking. Starts as all zero. */
+struct shape {
+	const struct operation *operation; /* NULL unless the request was sound */
+	struct request request;
+	struct pixring_job job;
+	uint64_t input_span, operand_span, output_span; /* 0 for an unused image */
+	uint64_t work_ns;
+};
+
+/* Turns a private copy of a request into a job whose images lie inside `segments`. Leaves the
+ * request's shape, with its operation_work_ns(), in `shape`. */
 enum pixring_reason check_request(const struct catalogue *catalogue, const struct request *request,
 				  const struct span *segments, uint32_t segment_count,
-				  struct pixring_job *job, uint64_t *work_ns);
+				  struct shape *shape, struct pixring_job *job);
 
 /* The part of check_request() that does not depend on segments, for callers of an engine in the
  * same process. Fills in the job's defaults. */

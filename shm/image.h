@@ -26,7 +26,7 @@ IMAGE_INLINE uint64_t image_bytes(const struct pixring_image *image)
 	return image_row_bytes(image) * image->height;
 }
 
-/* From the first byte to just past the last, in an image that has a row. */
+/* From the first byte to just past the last. 0 for an unused image. */
 IMAGE_INLINE uint64_t image_span(const struct pixring_image *image)
 {
 	return (uint64_t)(image->height - 1) * image->stride + image_row_bytes(image);

@@ -4,6 +4,9 @@
 #ifndef SHM_ORDER_H
 #define SHM_ORDER_H
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #define CACHE_LINE 64
 #define CACHE_PAIR                                                                                 \
 	128 /* processors fetch lines in pairs: keep different writers this far apart              \
@@ -37,6 +40,29 @@ static inline void fence_write_combined(void)
 	fence_full();
 #endif
 }
+
+#ifndef __CUDACC__
+typedef uint64_t word_pair __attribute__((vector_size(16)));
+
+/* Stores two words, each of them whole. A streaming store does not wait to own its cache line but,
+ * like any store to write-combined memory, is ordered with others only by fence_write_combined().
+ */
+static inline void store_pair(uint64_t *aligned_words, word_pair values, bool streaming)
+{
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+	if (streaming) {
+		__asm__ volatile("movntdq %1, %0"
+				 : "=m"(*(word_pair *)aligned_words)
+				 : "x"(values)
+				 : "memory");
+		return;
+	}
+#endif
+	(void)streaming;
+	store_release(&aligned_words[0], values[0]);
+	store_release(&aligned_words[1], values[1]);
+}
+#endif
 
 /* The compiler may not fetch a value again, after this, from where it was copied before. */
 static inline void fence_compiler(void)

@@ -139,12 +139,15 @@ static inline void request_take(struct rings *rings, struct request *copy)
 	rings->request_count++;
 }
 
-/* [response] The output pixels and the slot land before the sequence that announces them. */
-static inline void response_publish(struct rings *rings)
+/* [response] The output pixels and the slots land before the sequences that announce them. The
+ * last goes first: the reader polls only the first slot, so it does not take each of the others'
+ * cache lines away just before the writer needs it. */
+static inline void responses_publish(struct rings *rings, uint32_t count)
 {
-	struct response *slot = response_slot(rings, 0);
-
-	store_release(&slot->sequence, ++rings->response_count);
+	for (uint32_t ahead = count; ahead--;)
+		store_release(&response_slot(rings, ahead)->sequence,
+			      rings->response_count + ahead + 1);
+	rings->response_count += count;
 }
 
 /* [response] */

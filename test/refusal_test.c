@@ -209,9 +209,9 @@ static enum pixring_reason check_place(uint8_t segment, uint64_t offset, uint64_
 		.operation = PIXRING_INVERT, .input = image, .output = image, .reserved = reserved
 	};
 	struct pixring_job job;
-	uint64_t work_ns;
+	struct shape shape = { 0 };
 
-	return check_request(NULL, &request, segments, 2, &job, &work_ns);
+	return check_request(NULL, &request, segments, 2, &shape, &job);
 }
 
 Test(check, an_image_may_end_with_its_segment_and_no_later)

@@ -22,7 +22,7 @@ static void fill_and_empty(struct rings *producer, struct rings *relay, uint32_t
 		cr_assert(request_waiting(relay));
 		request_take(relay, &request);
 		response_slot(relay, 0)->reason = request.operation;
-		response_publish(relay);
+		responses_publish(relay, 1);
 	}
 	for (uint32_t i = 0; i < count; i++) {
 		cr_assert(response_waiting(producer));

@@ -24,7 +24,7 @@ struct equalize_level {
 
 __device__ inline int equalize_block(const pixring_job &job, void *shared, pixring_result &)
 {
-	tone_block(job, shared, equalize_level(job));
+	tone_block<equalize_level>(job, shared);
 	return 0;
 }
 

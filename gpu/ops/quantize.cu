@@ -2,31 +2,33 @@
 #include "gpu/ops/tone_block.cuh"
 #include "gpu/ops/values.cuh"
 
+/* The divisions are done here, while the pixels are still on their way. */
 struct quantize_level {
-	uint32_t levels, highest, top;
+	uint32_t levels, highest, top, step, inverse;
 
 	__device__ quantize_level(const pixring_job &job)
 	    : levels(job.params.quantize.levels),
 	      highest(job.params.quantize.flags & PIXRING_QUANTIZE_WRAP ? levels : levels - 1),
-	      top(top_value(job.input))
+	      top(top_value(job.input)), step((top + 1) / levels),
+	      inverse(0xffffffffu / (job.input.width * job.input.height))
 	{
 	}
 
 	__device__ uint32_t operator()(uint32_t, uint32_t cumulative, uint32_t,
 				       uint32_t pixels) const
 	{
-		const uint32_t step = (top + 1) / levels;
-		const uint32_t level = __umulhi(levels, pixels)
-					       ? (uint64_t)levels * cumulative / pixels
-					       : levels * cumulative / pixels;
+		uint32_t level = __umulhi(levels * cumulative, inverse); /* exact, or one short */
 
+		level += levels * cumulative - level * pixels >= pixels;
+		if (__umulhi(levels, pixels))
+			level = (uint64_t)levels * cumulative / pixels;
 		return min(level, highest) * step & top;
 	}
 };
 
 __device__ inline int quantize_block(const pixring_job &job, void *shared, pixring_result &)
 {
-	tone_block(job, shared, quantize_level(job));
+	tone_block<quantize_level>(job, shared);
 	return 0;
 }
 

@@ -99,7 +99,7 @@ __device__ inline void tone_any(const pixring_job &job, tone_shared &tones, Leve
 }
 
 template <class Level>
-__device__ inline void tone_block(const pixring_job &job, void *shared, Level level)
+__device__ inline void tone_block(const pixring_job &job, void *shared)
 {
 	tone_shared &tones = *(tone_shared *)shared;
 	const uint32_t width = job.input.width, count = width * job.input.height;
@@ -107,7 +107,7 @@ __device__ inline void tone_block(const pixring_job &job, void *shared, Level le
 
 	if (crooked % CHUNK_BYTES || count > blockDim.x * CHUNK_BYTES ||
 	    job.input.stride != width || job.output.stride != width) {
-		tone_any(job, tones, level);
+		tone_any(job, tones, Level(job));
 		return;
 	}
 
@@ -115,6 +115,7 @@ __device__ inline void tone_block(const pixring_job &job, void *shared, Level le
 	 * instruction on this path is latency, so the load goes first. */
 	const bool busy = threadIdx.x * CHUNK_BYTES < count;
 	const uint4 pixels = busy ? ((const uint4 *)job.input.data)[threadIdx.x] : uint4{};
+	const Level level(job);
 
 	for (uint32_t v = threadIdx.x; v < 256; v += blockDim.x)
 		tones.counts[v] = 0;

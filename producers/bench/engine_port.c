@@ -19,6 +19,7 @@ static int submit(struct port *port, const uint32_t *buffers, uint32_t count)
 	struct engine_port *self = (struct engine_port *)port;
 	uint32_t taken = 0;
 
+	fence_write_combined();
 	while (taken < count && self->engine->enqueue(self->engine, &self->tasks[buffers[taken]]))
 		taken++;
 	return (int)taken;

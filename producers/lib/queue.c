@@ -35,6 +35,7 @@ void queue_push(struct pixring *ring, const struct pixring_request *request, uin
 {
 	struct request *slot = request_slot(&ring->rings, 0);
 
+	prefetch_to_write(&slot->sequence); /* so that both lines leave the relay's core at once */
 	slot->operation = request->operation;
 	slot->flags = request->flags;
 	if (request->input.reserved | request->operand.reserved | request->output.reserved)
@@ -145,8 +146,10 @@ int pixring_poll_sized(struct pixring *ring, struct pixring_completion *completi
 
 	if (ring->broken == -ECHILD)
 		return fail_plainly(-ECHILD);
-	if (!ring->broken && !ring->stash_count && !response_waiting(&ring->rings))
+	if (!ring->broken && !ring->stash_count && !response_waiting(&ring->rings)) {
 		wonder_if_server_lives(ring);
+		spin_pause(); /* the caller is probably spinning, perhaps on the relay's core */
+	}
 
 	for (; done < count && next_response(ring, &response); done++) {
 		struct pixring_completion completion = { ring->tickets[response.ticket].tag,
