@@ -255,13 +255,43 @@ stress_support := $(call objects,test/process.c test/traffic.c test/stress/probe
 # test/queue_test.c counts allocations.
 $(BUILD)/test/suite: override LDLIBS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray
 
-test-programs: $(BUILD)/test/soak $(BUILD)/test/fault-timings
+test-programs python-test-programs: $(BUILD)/test/soak $(BUILD)/test/fault-timings
 
 $(BUILD)/test/soak: $(call objects,test/stress/soak.c) $(stress_support)
 	$(call link,-lm)
 
 $(BUILD)/test/fault-timings: $(call objects,test/stress/fault_timings.c) $(stress_support)
 	$(call link,-lm)
+
+.PHONY: test-tsan test-fuzz test-model
+
+embedded_server := $(call objects,test/stress/embedded.c test/process.c \
+	$(filter-out server/main.c,$(server_sources)) $(lib_sources)) $(engines)
+
+$(BUILD)/test/relay-stress: $(call objects,test/stress/relay_stress.c test/traffic.c) $(embedded_server)
+	$(call link,-Wl$(comma)--wrap=mmap$(comma)--wrap=munmap -luring -lm)
+
+$(BUILD)/test/fuzz-%: $(call objects,test/fuzz/%.c test/wire.c) $(embedded_server)
+	$(call link,-fsanitize=fuzzer -luring -lm)
+
+# ThreadSanitizer does not follow fences: test/model/ checks those.
+test-tsan: ## the library and the server in one process, under ThreadSanitizer
+	$(Q)$(MAKE) --no-print-directory $(BUILD)/tsan/test/relay-stress BUILD=$(BUILD)/tsan CUDA=no \
+		CC=clang SANITIZE=thread
+	$(Q)TSAN_OPTIONS=halt_on_error=1 $(BUILD)/tsan/test/relay-stress
+
+fuzz = cd $(BUILD)/fuzz && if UBSAN_OPTIONS=halt_on_error=1 test/fuzz-$(1) -max_len=400 2>$(1).log \
+	$(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=$(2)); \
+	then sed -n 's/^Done/$(1):/p' $(1).log; else tail -n 80 $(1).log; exit 1; fi
+
+test-fuzz: ## libFuzzer on requests and the handshake: seeded and quick, or for FUZZ_SECONDS each
+	$(Q)$(MAKE) --no-print-directory $(addprefix $(BUILD)/fuzz/test/fuzz-,request handshake) \
+		BUILD=$(BUILD)/fuzz CUDA=no CC=clang SANITIZE=fuzzer-no-link,address,undefined
+	$(Q)$(call fuzz,request,100000)
+	$(Q)$(call fuzz,handshake,3000)
+
+test-model: ## the Spin models of the rings and wake-ups, and that they fail when weakened
+	$(Q)test/model/run
 
 # --- Dependencies
 

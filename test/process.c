@@ -179,7 +179,7 @@ static int64_t occurrences(const char *text, const char *word)
 	return count;
 }
 
-static int64_t count_descriptors(pid_t pid)
+int64_t count_descriptors(pid_t pid)
 {
 	char pattern[64];
 	glob_t found;

@@ -73,6 +73,8 @@ int64_t number_after(const char *text, const char *key);
 int64_t status_number(const char *socket, const char *key);
 int64_t proc_number(pid_t pid, const char *file, const char *key);
 
+int64_t count_descriptors(pid_t pid);
+
 /* What a server holds. */
 struct census {
 	int64_t descriptors, mappings, segments, pinned_bytes, private_kib;
