@@ -7,12 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "gpu/module.h"
 
-#define MAX_HEADERS 64
+#define MAX_HEADERS (MAX_LOADED_OPERATIONS + 64)
 #define MAX_FILE_BYTES (1 << 20)
 
 /* For each file that the makefile lists in CARRIED: its path, its text. Then an empty path. */
@@ -50,6 +48,11 @@ static const char stdint_h[] = "#pragma once\n"
 struct nvrtc {
 #define DECLARE(name) __typeof__(name) *(name);
 	FOR_EACH_NVRTC_CALL(DECLARE)
+};
+
+struct source {
+	char path[PATH_MAX];
+	char text[MAX_FILE_BYTES + 1];
 };
 
 struct headers {
@@ -99,49 +102,54 @@ static void add_carried(struct headers *headers)
 	}
 }
 
-/* NVRTC reads the file itself, so its messages carry the user's own path and line. */
-static int write_inclusion(FILE *out, const char *file, uint32_t index, struct complaint *why)
+/* NVRTC would read the file itself, but for the byte order mark that Windows editors begin with. */
+static int read_source(const char *file, struct source *source, struct complaint *why)
 {
-	char path[PATH_MAX];
-	struct stat about;
+	FILE *in = realpath(file, source->path) ? fopen(source->path, "re") : NULL;
 
-	if (!realpath(file, path) || stat(path, &about) || access(path, R_OK))
+	if (!in)
 		return complain(why, -errno, "%s: %m", file);
-	if (!S_ISREG(about.st_mode) || about.st_size > MAX_FILE_BYTES)
+
+	const size_t bytes = fread(source->text, 1, sizeof(source->text), in);
+	const int error = ferror(in) ? errno : 0;
+
+	fclose(in);
+	if (error)
+		return complain(why, -error, "%s: %s", file, strerror(error));
+	if (bytes > MAX_FILE_BYTES)
 		return complain(why, -EINVAL, "%s: an operation is a source file of at most 1 MiB",
 				file);
-	if (strpbrk(path, "\"\\\n\r"))
+	if (strlen(source->text) != bytes)
+		return complain(why, -EINVAL,
+				"%s: this is UTF-16, or no text at all; save it as UTF-8", file);
+	if (strpbrk(source->path, "\"\\\n\r"))
 		return complain(
 			why, -EINVAL,
 			"%s: #include cannot take a path with a quote, a backslash or a line break in it; rename it",
 			file);
-	fprintf(out,
-		"namespace loaded_%u {\n"
-		"#include \"%s\"\n"
-		"#line 1 \"%s\"\n"
-		"static_assert(pixring_declared.name[0], \"the file has no PIXRING_OPERATION()\");\n"
-		"}\n",
-		index, path, path);
+	if (memcmp(source->text, "\xef\xbb\xbf", 3) == 0)
+		memset(source->text, ' ', 3);
 	return 0;
 }
 
 /* Each file gets a namespace, so that their names cannot meet. */
-static int write_loaded(FILE *out, const char *const *files, uint32_t count, struct complaint *why)
+static void write_loaded(FILE *out, const struct source *sources, uint32_t count)
 {
 	fputs("constexpr pixring_signature pixring_declared = {};\n", out);
-	for (uint32_t i = 0; i < count; i++) {
-		int status = write_inclusion(out, files[i], i, why);
-
-		if (status)
-			return status;
-	}
+	for (uint32_t i = 0; i < count; i++)
+		fprintf(out,
+			"namespace loaded_%u {\n"
+			"#include \"%s\"\n"
+			"#line 1 \"%s\"\n"
+			"static_assert(pixring_declared.name[0], \"the file has no PIXRING_OPERATION()\");\n"
+			"}\n",
+			i, sources[i].path, sources[i].path);
 	fputs("#define FOR_EACH_LOADED(X)", out);
 	for (uint32_t i = 0; i < count; i++)
 		fprintf(out, " X(%u)", i);
 	fputs("\n#define DECLARED(index) loaded_##index::pixring_declared,\n"
 	      "__device__ pixring_signature pixring_signatures[] = { FOR_EACH_LOADED(DECLARED) };\n",
 	      out);
-	return 0;
 }
 
 static int report_errors(const struct nvrtc *nvrtc, nvrtcProgram program, struct complaint *why)
@@ -185,24 +193,31 @@ static int compile(const struct nvrtc *nvrtc, const struct headers *headers, int
 int module_compile(const char *const *files, uint32_t file_count, int architecture, bool resident,
 		   void **code, struct complaint *why)
 {
+	struct source *sources = calloc(file_count, sizeof(*sources));
 	struct headers headers = { 0 };
 	struct nvrtc nvrtc = { 0 };
 	char *loaded = NULL;
 	size_t loaded_bytes;
-	FILE *out = open_memstream(&loaded, &loaded_bytes);
+	FILE *out = sources ? open_memstream(&loaded, &loaded_bytes) : NULL;
+	int status = 0;
 
-	if (!out)
+	if (!out) {
+		free(sources);
 		return complain(why, -ENOMEM, "out of memory");
-
-	int status = write_loaded(out, files, file_count, why);
-
+	}
+	for (uint32_t i = 0; i < file_count && !status; i++) {
+		status = read_source(files[i], &sources[i], why);
+		add_header(&headers, sources[i].path, sources[i].text);
+	}
+	write_loaded(out, sources, file_count);
 	fclose(out);
-	add_carried(&headers);
 	add_header(&headers, "loaded_operations", loaded);
+	add_carried(&headers);
 	if (!status)
 		status = load_nvrtc(&nvrtc, why);
 	if (!status)
 		status = compile(&nvrtc, &headers, architecture, resident, code, why);
 	free(loaded);
+	free(sources);
 	return status;
 }
