@@ -144,7 +144,32 @@ int server_wait(struct server *server, int signal)
 	return status;
 }
 
-static struct server shared;
+/* Criterion spins for ever on a dead child that it did not start. So the runner's child stays
+ * behind, as the shared server's parent, until SIGTERM; then it ends the server and says how. */
+static void stay_behind(void)
+{
+	sigset_t term;
+	int signal;
+
+	sigemptyset(&term);
+	sigaddset(&term, SIGTERM);
+	sigprocmask(SIG_BLOCK, &term, NULL);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+	struct server child = { .pid = child_fork() };
+
+	if (!child.pid)
+		return;
+	for (int fd = STDERR_FILENO + 1; fd < FD_SETSIZE; fd++) /* the ready pipe is among them */
+		close(fd);
+	sigwait(&term, &signal);
+
+	const int status = server_wait(&child, SIGTERM);
+
+	_exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+static struct server shared = { .before_exec = stay_behind };
 
 ReportHook(PRE_ALL)(struct criterion_test_set *tests)
 {
