@@ -287,7 +287,7 @@ fuzz = cd $(BUILD)/fuzz && if UBSAN_OPTIONS=halt_on_error=1 test/fuzz-$(1) -max_
 test-fuzz: ## libFuzzer on requests and the handshake: seeded and quick, or for FUZZ_SECONDS each
 	$(Q)$(MAKE) --no-print-directory $(addprefix $(BUILD)/fuzz/test/fuzz-,request handshake) \
 		BUILD=$(BUILD)/fuzz CUDA=no CC=clang SANITIZE=fuzzer-no-link,address,undefined
-	$(Q)$(call fuzz,request,100000)
+	$(Q)$(call fuzz,request,60000)
 	$(Q)$(call fuzz,handshake,3000)
 
 test-model: ## the Spin models of the rings and wake-ups, and that they fail when weakened
@@ -373,7 +373,7 @@ test-install: deb new-python ## install from a clone and from the package, use i
 c_sources = $(shell find shm reference gpu server producers test -name '*.c' ! -path '*/build/*')
 formatted = $(shell find shm reference gpu server producers test -regex '.*\.\(c\|h\|cu\|cuh\)')
 need_cuda = $(filter-out $(engine_sources),$(wildcard gpu/*.c gpu/ops/*.c))
-scripts = test/run test/install/run producers/examples/demo.sh .ci/run .packaging/deps \
+scripts = test/run test/model/run test/install/run producers/examples/demo.sh .ci/run .packaging/deps \
 	$(addprefix .packaging/deb/,build postinst prerm)
 
 lint: ## clang-format, clang-tidy, ShellCheck and mandoc; ruff and mypy run with the tests

@@ -92,11 +92,9 @@ static _Thread_local uint64_t allocations;
 		return __real_##name arguments;                                                    \
 	}
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
 COUNTED(malloc, (size_t size), (size))
 COUNTED(calloc, (size_t count, size_t size), (count, size))
 COUNTED(reallocarray, (void *old, size_t count, size_t size), (old, count, size))
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 #define BUSY_REQUESTS 10000
 

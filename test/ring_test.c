@@ -21,9 +21,10 @@ static void fill_and_empty(struct rings *producer, struct rings *relay, uint32_t
 	for (uint32_t i = 0; i < count; i++) {
 		cr_assert(request_waiting(relay));
 		request_take(relay, &request);
-		response_slot(relay, 0)->reason = request.operation;
-		responses_publish(relay, 1);
+		response_slot(relay, i)->reason = request.operation;
 	}
+	cr_assert_not(response_waiting(producer));
+	responses_publish(relay, count);
 	for (uint32_t i = 0; i < count; i++) {
 		cr_assert(response_waiting(producer));
 		response_take(producer, &response);

@@ -1,6 +1,6 @@
-/* Makes any change to a sound request. If check_request() accepts it, its images must lie inside
- * their segments by this file's own arithmetic; and if it is small, the reference must run it
- * within those segments, which AddressSanitizer guards, and write only the output's rows.
+/* Makes any changes to a sound request. Whenever check_request() accepts it, its images must lie
+ * inside their segments by this file's own arithmetic; and if it is small, the reference must run
+ * it within those segments, which AddressSanitizer guards, and write only the output's rows.
  *
  * The input is an operation, and then a series of changes: a place, a length, and the new bytes. */
 #include <sys/param.h>
@@ -99,32 +99,45 @@ static void run(const struct request *request, const struct pixring_job *job)
 	}
 }
 
+/* Returns whether it was accepted. What `shape` remembers must never change the verdict. */
+static bool judge(const struct request *request, struct shape *shape, bool last)
+{
+	struct pixring_job job, fresh_job;
+	struct shape fresh = { 0 };
+	const enum pixring_reason reason =
+		check_request(NULL, request, segments, SEGMENTS, shape, &job);
+
+	require(check_request(NULL, request, segments, SEGMENTS, &fresh, &fresh_job) == reason);
+	if (reason) {
+		require(reason_status(reason) < 0 && reason_text(reason));
+		return false;
+	}
+	require(shape->work_ns == fresh.work_ns && job.operation == request->operation);
+	require(memcmp(job.params.bytes, fresh_job.params.bytes, sizeof(job.params)) == 0);
+	require(job.input.bits == fresh_job.input.bits && job.output.bits == fresh_job.output.bits);
+
+	const int real = require_inside(&request->input, &job.input) +
+			 require_inside(&request->operand, &job.operand) +
+			 require_inside(&request->output, &job.output);
+
+	if (last && real == 3 && shape->work_ns < SMALL_WORK_NS)
+		run(request, &job);
+	return true;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct request request = sound_request(size ? data[0] % PIXRING_INVERT + 1 : 1);
-	struct pixring_job job;
-	uint64_t work_ns;
+	struct shape shape = { 0 };
 
+	require(judge(&request, &shape, false));
 	for (size_t at = 1, length; at + 2 < size; at += 2 + length) {
 		const size_t place = data[at] % sizeof(request);
 
 		length = MIN(MIN(data[at + 1] % 8u + 1, size - at - 2), sizeof(request) - place);
 		memcpy((uint8_t *)&request + place, &data[at + 2], length);
+		judge(&request, &shape, false);
 	}
-
-	const enum pixring_reason reason =
-		check_request(NULL, &request, segments, SEGMENTS, &job, &work_ns);
-
-	if (reason) {
-		require(size > 3 && reason_status(reason) < 0 && reason_text(reason));
-		return 0;
-	}
-
-	const int real = require_inside(&request.input, &job.input) +
-			 require_inside(&request.operand, &job.operand) +
-			 require_inside(&request.output, &job.output);
-
-	if (real == 3 && work_ns < SMALL_WORK_NS)
-		run(&request, &job);
+	judge(&request, &shape, true);
 	return 0;
 }

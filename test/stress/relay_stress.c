@@ -39,7 +39,6 @@ static struct mapping *find_mapping(ino_t file, const void *base)
 	return unused;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
 void *__real_mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t offset);
 int __real_munmap(void *base, size_t bytes);
 
@@ -69,7 +68,6 @@ int __wrap_munmap(void *base, size_t bytes)
 	pthread_mutex_unlock(&mappings_lock);
 	return 0;
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void do_something_else(struct traffic *traffic, unsigned choice)
 {
