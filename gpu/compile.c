@@ -207,6 +207,9 @@ int module_compile(const char *const *files, uint32_t file_count, int architectu
 	}
 	for (uint32_t i = 0; i < file_count && !status; i++) {
 		status = read_source(files[i], &sources[i], why);
+		for (uint32_t earlier = 0; earlier < i && !status; earlier++)
+			if (strcmp(sources[earlier].path, sources[i].path) == 0)
+				status = complain(why, -EEXIST, "%s is named twice", files[i]);
 		add_header(&headers, sources[i].path, sources[i].text);
 	}
 	write_loaded(out, sources, file_count);

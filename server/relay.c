@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "server/waker.h"
 #include "shm/doze.h"
@@ -12,6 +13,7 @@
 
 #define PREFETCH_SLOTS 6    /* a slot takes about this many requests' time to change cores */
 #define PASSES_PER_CLOCK 16 /* reading the clock costs more than an empty pass */
+#define PRIORITY_BOOST 15   /* on Linux, niceness is each thread's own */
 #define RATE_PERIOD_NS (250 * MILLISECOND)
 
 #define MAX_PLACES PLACES_FOR(MAX_PRODUCERS)
@@ -333,11 +335,20 @@ static void keep_time(struct relay *relay)
 	}
 }
 
+/* Where producers outnumber cores, everybody gains if the relay keeps its own. Without the
+ * privilege this changes nothing. The cpu engine's threads must not be outranked. */
+static void raise_priority(const struct engine *engine)
+{
+	if (engine->device[0])
+		setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) - PRIORITY_BOOST);
+}
+
 static void *relay_run(void *context)
 {
 	struct relay *relay = context;
 
 	pthread_setname_np(pthread_self(), "pixring-relay");
+	raise_priority(relay->engine);
 	waker_open(&relay->waker);
 	for (unsigned pass = 1; !relay->exiting; pass++) {
 		read_notes(relay);

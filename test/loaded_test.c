@@ -206,7 +206,6 @@ static void check_fatal(uint32_t how, const char *words)
 	free(log);
 	pixring_close(idle);
 	pixring_close(ring);
-	server_stop(&server);
 }
 
 Test(loaded, a_gpu_fault_or_an_overrun_fails_pending_requests_and_ends_the_server)
@@ -214,6 +213,7 @@ Test(loaded, a_gpu_fault_or_an_overrun_fails_pending_requests_and_ends_the_serve
 	need_gpu();
 	check_fatal(1, "illegal memory access");
 	check_fatal(2, "operation \"unruly\" ran past --deadline-ms 400");
+	server_stop(&server);
 }
 
 Test(loaded, the_cpu_engine_says_that_it_has_none)

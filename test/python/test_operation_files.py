@@ -57,6 +57,10 @@ def test_what_cannot_be_an_operation_is_refused_by_name(check, tmp_path, name, c
     assert name in errors and words in errors
 
 
+def test_a_file_that_is_named_twice_is_refused(check):
+    assert check(THRESHOLD, THRESHOLD) == (1, f"pixringd: {THRESHOLD} is named twice\n")
+
+
 def test_the_cpu_engine_refuses_to_start_with_one(build, tmp_path):
     options = ["--engine", "cpu", "--socket", tmp_path / "socket", "--operation", THRESHOLD]
     done = subprocess.run([build / "pixringd", *options], capture_output=True, timeout=60)
