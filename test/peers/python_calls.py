@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 import pixring
 
 BATCH = 4096
-SECONDS = 0.3  # for each row
+SECONDS = 0.2  # for each row
 ROUND_SECONDS = 0.0005  # at least, so that reading the clock does not count
 
 # CuPy at its best: one launch, with a block of 256 threads for each image.
