@@ -1,6 +1,7 @@
 #include "server/control.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <sys/eventfd.h>
 
@@ -8,6 +9,20 @@
 #include "shm/fifo.h"
 
 #define OTHER_WATCHES 8 /* the door, the news, and the caller's own */
+#define FIRST_SOCKET 256
+
+/* Linux releases a dead process's files from the highest number down, and the driver's take tenths
+ * of a second. Producers must not wait behind those for the news. */
+int renumber(int socket)
+{
+	const int higher =
+		socket < FIRST_SOCKET ? fcntl(socket, F_DUPFD_CLOEXEC, FIRST_SOCKET) : -1;
+
+	if (higher < 0)
+		return socket;
+	close(socket);
+	return higher;
+}
 
 void refuse(int socket, uint64_t serial, int status, const char *format, ...)
 {

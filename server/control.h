@@ -49,6 +49,9 @@ void control_abandon(struct control *control);
 
 void control_close(struct control *control);
 
+/* Returns the socket under a number above those of the GPU driver's files, if one is free. */
+int renumber(int socket);
+
 /* Answers the message with serial number `serial`. */
 void refuse(int socket, uint64_t serial, int status, const char *format, ...)
 	__attribute__((format(printf, 4, 5)));

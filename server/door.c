@@ -69,7 +69,7 @@ static void on_knock(struct watch *door)
 		socket = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC);
 
 	if (socket >= 0) {
-		*stranger = (struct stranger){ .watch = { socket, on_stranger, stranger },
+		*stranger = (struct stranger){ .watch = { renumber(socket), on_stranger, stranger },
 					       .control = control };
 		TAILQ_INSERT_TAIL(&control->strangers, stranger, link);
 		control->stranger_count++;

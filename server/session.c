@@ -210,7 +210,7 @@ static void welcome(struct producer *producer)
 		return;
 	}
 	shutdown(pair[0], SHUT_RD);
-	producer->wake = pair[0];
+	producer->wake = renumber(pair[0]);
 	producer->rings = rings_attach(producer->segments[0].base, producer->depth);
 	producer->rings.header->magic = SEGMENT_MAGIC;
 	producer->rings.header->version = producer->version;
