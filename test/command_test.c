@@ -254,6 +254,7 @@ Test(command, sigterm_finishes_accepted_work)
 {
 	struct server server = { 0 };
 
+	on_gpu_only_as("auto");
 	server_start(&server, NULL);
 	assert_finishes_work(&server, SIGTERM);
 }

@@ -185,6 +185,7 @@ Test(death, a_killed_server_leaves_no_producer_hanging_and_needs_no_clean_up)
 	pid_t producers[PREDICAMENTS];
 	glob_t names;
 
+	on_gpu_only_as("queue:gpu");
 	server_start(&server, NULL);
 	for (int i = 0; i < PREDICAMENTS; i++)
 		producers[i] = in_child(outlive_the_server(server.socket, stage, i));
@@ -235,5 +236,23 @@ Test(death, what_a_killed_server_left_undone_completes_once_with_the_error)
 
 	await(pixring_connect(&ring, &(struct pixring_options){ .socket = server.socket }) ==
 	      -ECONNREFUSED);
+	server_stop(&server);
+}
+
+/* See renumber() in server/control.c. */
+Test(death, producers_sockets_are_numbered_to_close_before_a_gpu_drivers_files)
+{
+	struct server server = { 0 };
+	char pattern[32];
+	glob_t high;
+
+	server_start(&server, ON_CPU, NULL);
+
+	struct pixring *ring = connect_to(server.socket);
+
+	snprintf(pattern, sizeof(pattern), "/proc/%d/fd/25[67]", server.pid);
+	cr_assert(glob(pattern, 0, NULL, &high) == 0 && high.gl_pathc == 2);
+	globfree(&high);
+	pixring_close(ring);
 	server_stop(&server);
 }

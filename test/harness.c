@@ -248,6 +248,17 @@ void server_start(struct server *server, ...)
 		cr_assert_fail("the server did not start: %s", server_log(server));
 }
 
+void on_gpu_only_as(const char *configurations)
+{
+	char list[64], word[32];
+
+	snprintf(list, sizeof(list), " cpu %s ", configurations);
+	snprintf(word, sizeof(word), " %s%s ", test_engine(),
+		 strcmp(request_memory(), "gpu") ? "" : ":gpu");
+	if (!strstr(list, word))
+		cr_skip_test("on a GPU this runs only as %s", configurations);
+}
+
 void server_stop(struct server *server)
 {
 	const int status = server->pid ? server_wait(server, SIGTERM) : 0;

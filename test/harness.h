@@ -48,6 +48,10 @@ void server_start(struct server *server, ...) __attribute__((sentinel));
 /* For server_start(), in a test that no engine could change: this one starts at once. */
 #define ON_CPU "--engine", "cpu", "--request-memory", "host"
 
+/* Skips the test on all GPU configurations but those in a list such as "queue auto:gpu". GPU
+ * servers start one at a time, so tests that need their own are spread over the configurations. */
+void on_gpu_only_as(const char *configurations);
+
 /* Sends a signal, unless that is 0, and returns the wait status. */
 int server_wait(struct server *server, int signal);
 

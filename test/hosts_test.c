@@ -223,6 +223,7 @@ Test(hosts, low_memory_limits_refuse_one_buffer_with_the_cure)
 {
 	void *buffer;
 
+	on_gpu_only_as("streams");
 	server.before_exec = limit_memory;
 	server_start(&server, NULL);
 

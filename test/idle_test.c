@@ -71,8 +71,7 @@ Test(idle, a_grid_that_is_renewed_under_load_loses_nothing)
 {
 	struct server server = { 0 };
 
-	if (test_engine_is("streams"))
-		cr_skip_test("the streams engine has no grid");
+	on_gpu_only_as("queue auto:gpu");
 	server_start(&server, "--renew-ms", "1", NULL);
 
 	struct bystander *bystander =

@@ -131,11 +131,12 @@ Test(queue, a_busy_producer_makes_no_system_call_and_no_allocation)
 	cr_assert_leq(stops / 2, 5 + (clock_ns() - start_ns) / (10 * MILLISECOND));
 }
 
+/* For the GPU engines, the bystander of a thousand kills in test/death_test.c shows the same. */
 Test(queue, the_servers_memory_does_not_grow_with_requests)
 {
 	struct server server = { 0 };
 
-	server_start(&server, NULL);
+	server_start(&server, ON_CPU, NULL);
 
 	struct pixring *own = connect_to(server.socket);
 	const struct pixring_request request = new_inversion(own, 1, 1);
@@ -144,7 +145,7 @@ Test(queue, the_servers_memory_does_not_grow_with_requests)
 
 	const struct census before = census_take(server.socket, INT64_MAX);
 
-	flood(own, &request, test_engine_is("streams") ? 20000 : 500000);
+	flood(own, &request, 500000);
 	census_require_no_growth(before, census_take(server.socket, INT64_MAX));
 	pixring_close(own);
 	server_stop(&server);
