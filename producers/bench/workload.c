@@ -10,7 +10,7 @@
 #include "shm/image.h"
 
 #define SAMPLES_WORK_NS MILLISECOND /* of all samples together, so that the reference is brief */
-#define SLOW_MATCH_NS (8 * MILLISECOND) /* about two billion steps of the reference */
+#define SLOW_MATCH_STEPS 1e8 /* in each pose: the reference takes about a tenth of a second */
 
 static struct pixring_request describe(const struct options *options, uint32_t operation)
 {
@@ -53,6 +53,15 @@ struct pixring_job workload_job(const struct workload *workload, uint8_t *buffer
 	job.operand.data = job.operand.width ? buffer + workload->operand_offset : NULL;
 	job.output.data = job.output.width ? buffer + workload->output_offset : NULL;
 	return job;
+}
+
+static bool is_worth_planting(const struct pixring_job *job)
+{
+	double columns = 1.0 + job->input.width - job->operand.width;
+	double rows = 1.0 + job->input.height - job->operand.height;
+
+	return MIN(job->operand.width, job->operand.height) >= 16 && columns > 0 &&
+	       columns * rows * (double)image_pixels(&job->operand) > SLOW_MATCH_STEPS;
 }
 
 /* Cuts the template from the image, upside down and a little spoiled, and gives the match that this
@@ -112,10 +121,7 @@ static void make_sample(struct workload *workload, struct sample *sample,
 		scene_speckle(&job.input, state);
 	if (job.operation == PIXRING_MATCH) {
 		scene_draw(&job.operand, options->scene, state);
-		if (workload->work_ns > SLOW_MATCH_NS && options->scene != SCENE_FLAT &&
-		    MIN(job.operand.width, job.operand.height) >= 16 &&
-		    job.operand.width <= job.input.width &&
-		    job.operand.height <= job.input.height) {
+		if (options->scene != SCENE_FLAT && is_worth_planting(&job)) {
 			sample->result = plant_template(&job, state);
 			return;
 		}
