@@ -134,11 +134,16 @@ def crossing(lab: Lab) -> Iterator[Row]:
 
 @section("Many producers")
 def producers(lab: Lab) -> Iterator[Row]:
-    """Every producer floods. Shares are in percent of an equal share. Producers that outnumber
+    """Every producer floods. Shares are in percent of an equal share. Spinners that outnumber
     the cores sleep after a short spin."""
-    counts = (1, 2, 4, 8, 12) if lab.quick else (1, 2, 4, 8, 12, 64, 256)
-    for buffers, count in [("reuse", n) for n in counts] + [("fresh", n) for n in (1, 4, 12)]:
-        words = ("--producers", count, "--buffers", buffers)
+    crowds = () if lab.quick else (64, 256)
+    cases = [
+        *((count, "reuse", "spin") for count in (1, 2, 4, 8, 12, *crowds)),
+        *((count, "reuse", "sleep") for count in crowds),
+        *((count, "fresh", "spin") for count in (1, 4, 12)),
+    ]
+    for count, buffers, wait in cases:
+        words = ("--producers", count, "--buffers", buffers, "--wait", wait)
         result = lab.bench(lab.server(), 0, *words, seconds=2 * lab.point_s)
         shares = [100 * count * each["share"] for each in result["per_producer"]]
         yield {
@@ -185,7 +190,8 @@ def placements(lab: Lab) -> Iterator[Row]:
 def stages(lab: Lab) -> list[Row]:
     """One 64x64 quantize in flight, stage by stage."""
     lab.need_gpu()
-    return [row | {"wait": "spin", "buffers": "reuse"} for row in lab.program("stages")]
+    rows = lab.program("stages", ROOT / "test/peers/stages_operation.cu")
+    return [row | {"wait": "spin", "buffers": "reuse"} for row in rows]
 
 
 @section("A loaded operation")
