@@ -24,18 +24,20 @@ static cudaError_t copy_bytes(uint8_t *host, uint8_t *gpu, uint64_t bytes,
 	return error;
 }
 
-cudaError_t copy_view(const struct pixring_image *view, void *packed, enum cudaMemcpyKind direction,
-		      cudaStream_t stream)
+cudaError_t copy_view(const struct pixring_image *view, const struct pixring_image *packed,
+		      enum cudaMemcpyKind direction, cudaStream_t stream)
 {
 	uint64_t row_bytes = image_row_bytes(view);
 	cudaError_t error = cudaSuccess;
 
+	if (view->data == packed->data)
+		return cudaSuccess;
 	if (view->stride == row_bytes)
-		return copy_bytes(view->data, packed, image_bytes(view), direction, stream);
+		return copy_bytes(view->data, packed->data, image_bytes(view), direction, stream);
 
 	/* Rows that lie in one piece, gaps and all, go together. */
 	for (uint32_t y = 0, rows; y < view->height && !error; y += rows) {
-		uint8_t *host = image_row(view, y), *gpu = (uint8_t *)packed + y * row_bytes;
+		uint8_t *host = image_row(view, y), *gpu = image_row(packed, y);
 
 		rows = MAX(MIN(view->height - y, left_in_piece(host) / view->stride), 1);
 		if (rows == 1)

@@ -6,9 +6,9 @@
 
 #include "pixring_types.h"
 
-/* Queues copies of the rows' own bytes, to or from a packed image at `packed` in GPU memory. Does
- * nothing for an unused image. */
-cudaError_t copy_view(const struct pixring_image *view, void *packed, enum cudaMemcpyKind direction,
-		      cudaStream_t stream);
+/* Queues copies of the rows' own bytes, to or from a packed image of the same size in GPU memory.
+ * Does nothing if that is the view itself, as an unused image's is. */
+cudaError_t copy_view(const struct pixring_image *view, const struct pixring_image *packed,
+		      enum cudaMemcpyKind direction, cudaStream_t stream);
 
 #endif

@@ -30,6 +30,7 @@ struct launch {
 	union pixring_result *result; /* zeroed, in host memory: store to it, but no atomics */
 	cudaStream_t stream;
 	uint32_t multiprocessors;
+	bool continues; /* see ADDS_UP */
 };
 
 /* Listed so that the resident grid can leave room for one block of it on each multiprocessor. */
@@ -39,6 +40,15 @@ struct kernel {
 	uint32_t dynamic_shared_bytes; /* the most that it is launched with */
 };
 
+/* The kernels go over the input, or the output, just once and 16 bytes a thread, so that they can
+ * do it across the link. They may then be given that image in host memory, packed, with rows that
+ * start at multiples of 16. It has no padding there, and the output may be the input. */
+#define READS_ONCE 1u
+#define WRITES_ONCE 2u
+/* launch() may be given the input's first rows while the others are still being copied, and then
+ * those, with `continues` set. */
+#define ADDS_UP 4u
+
 struct gpu_operation {
 	/* Whether NAME_block can do the job, however slowly. */
 	bool (*fits_block)(const struct pixring_job *job);
@@ -47,6 +57,7 @@ struct gpu_operation {
 	cudaError_t (*launch)(const struct launch *launch);
 	const struct kernel *kernels;
 	uint32_t kernel_count;
+	uint32_t traits; /* READS_ONCE, WRITES_ONCE, ADDS_UP */
 };
 
 #define DECLARE_GPU_OPERATION(number, name) extern const struct gpu_operation gpu_##name;

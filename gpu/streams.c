@@ -13,6 +13,14 @@
 /* Each stream owns this much GPU memory, so that a small job makes no call to get any. */
 #define OWN_BYTES ((size_t)512 << 10)
 
+/* A kernel that reaches into host memory saves a copy's fixed cost. But small jobs on the resident
+ * grid wait behind its traffic, and under load the copy engines overlap better. So only an image of
+ * up to this size stays there, and only when no other job is running. */
+#define DIRECT_BYTES ((size_t)2 << 20)
+
+/* From this size, starting on part of an input gains more than the extra calls cost. */
+#define OVERLAP_BYTES ((size_t)8 << 20)
+
 struct slot {
 	cudaStream_t stream;
 	uint8_t *own_memory;
@@ -26,6 +34,8 @@ struct streams {
 	uint32_t shared_bytes;
 	int multiprocessors;
 	cudaMemPool_t pool; /* for larger jobs; keeps what they give back */
+	cudaStream_t side;  /* copies the last rows of an input beside the kernels for the first */
+	cudaEvent_t copied;
 	void *own_memory, *reports;
 	uint32_t count, running;
 	uint32_t turn; /* which of the younger jobs is asked next */
@@ -75,6 +85,13 @@ static cudaError_t create_slots(struct streams *streams)
 	return error;
 }
 
+static cudaError_t create_side(struct streams *streams)
+{
+	cudaError_t error = cudaStreamCreateWithFlags(&streams->side, cudaStreamNonBlocking);
+
+	return error ?: cudaEventCreateWithFlags(&streams->copied, cudaEventDisableTiming);
+}
+
 int streams_open(struct streams **opened, uint32_t count, const struct module *module,
 		 struct complaint *why)
 {
@@ -88,7 +105,7 @@ int streams_open(struct streams **opened, uint32_t count, const struct module *m
 	streams->shared_bytes = module->shared_bytes;
 	streams->count = count;
 
-	cudaError_t error = create_pool(streams) ?: create_slots(streams);
+	cudaError_t error = create_pool(streams) ?: create_slots(streams) ?: create_side(streams);
 
 	if (error) {
 		streams_close(streams);
@@ -105,6 +122,10 @@ void streams_close(struct streams *streams)
 		cudaStreamSynchronize(streams->slots[i].stream);
 		cudaStreamDestroy(streams->slots[i].stream);
 	}
+	if (streams->side)
+		cudaStreamDestroy(streams->side);
+	if (streams->copied)
+		cudaEventDestroy(streams->copied);
 	if (streams->pool)
 		cudaMemPoolDestroy(streams->pool);
 	cudaFreeHost(streams->reports);
@@ -123,24 +144,82 @@ static cudaError_t queue_one_block(const struct streams *streams, struct slot *s
 				slot->stream);
 }
 
-static size_t packed_bytes(const struct pixring_image *image)
+/* How much GPU memory an image needs: none if it is unused, or may and can stay where it is. */
+static size_t room_for(const struct pixring_image *image, bool may_stay)
 {
+	if (may_stay && image_bytes(image) <= DIRECT_BYTES &&
+	    image->stride == image_row_bytes(image) &&
+	    ((uintptr_t)image->data | image->stride) % 16 == 0)
+		return 0;
 	return roundup(image_bytes(image), LAUNCH_ALIGNMENT);
 }
 
-/* Moves the image to `memory`, packed, and returns what follows it. */
-static uint8_t *place(struct pixring_image *image, uint8_t *memory)
+/* How a job is to run. */
+struct plan {
+	const struct gpu_operation *operation;  /* NULL: in one block */
+	size_t input, operand, output, scratch; /* bytes of GPU memory, in this order */
+	uint32_t early_rows; /* of the input, to start on before the others have come */
+};
+
+static struct plan make_plan(const struct pixring_job *job, bool one_block, bool alone)
 {
-	if (image->width) {
+	const struct gpu_operation *operation =
+		one_block ? NULL : gpu_operation_find(job->operation);
+	const uint32_t traits = operation ? operation->traits : 0;
+	struct plan plan = { .operation = operation,
+			     .input = room_for(&job->input, alone && traits & READS_ONCE),
+			     .operand = room_for(&job->operand, false),
+			     .output = room_for(&job->output, alone && traits & WRITES_ONCE) };
+
+	if (operation && operation->scratch_bytes)
+		plan.scratch = roundup(operation->scratch_bytes(job), LAUNCH_ALIGNMENT);
+	/* The last quarter takes longer to copy than kernels need for the rest. It stays aligned.
+	 */
+	if (traits & ADDS_UP && plan.input >= OVERLAP_BYTES)
+		plan.early_rows = job->input.height / 4 * 3 / LAUNCH_ALIGNMENT * LAUNCH_ALIGNMENT;
+	return plan;
+}
+
+/* Moves the image to `memory`, packed, if it has room there. Returns what follows. */
+static uint8_t *place(struct pixring_image *image, uint8_t *memory, size_t room)
+{
+	if (room) {
 		image->data = memory;
 		image->stride = (uint32_t)image_row_bytes(image);
 	}
-	return memory + packed_bytes(image);
+	return memory + room;
 }
 
-/* Copy in, launch, copy out. Without an `operation`, the launch is of one block. */
+static void drop_rows(struct pixring_image *image, uint32_t rows)
+{
+	image->data = image_row(image, rows);
+	image->height -= rows;
+}
+
+/* Copies all of the input and launches on its first `rows`. Leaves `launch` set for the others. */
+static cudaError_t queue_early(const struct streams *streams, struct launch *launch,
+			       struct pixring_image host, uint32_t rows)
+{
+	struct launch early = *launch;
+	struct pixring_image first = host;
+
+	first.height = early.job.input.height = rows;
+	drop_rows(&host, rows);
+	drop_rows(&launch->job.input, rows);
+	launch->continues = true;
+
+	return copy_view(&first, &early.job.input, cudaMemcpyHostToDevice, launch->stream)
+	       ?: cudaEventRecord(streams->copied, launch->stream)
+	       ?: cudaStreamWaitEvent(streams->side, streams->copied, 0)
+	       ?: copy_view(&host, &launch->job.input, cudaMemcpyHostToDevice, streams->side)
+	       ?: cudaEventRecord(streams->copied, streams->side)
+	       ?: gpu_operation_find(early.job.operation)->launch(&early)
+	       ?: cudaStreamWaitEvent(launch->stream, streams->copied, 0);
+}
+
+/* Copy in, launch, copy out. */
 static cudaError_t queue_stages(const struct streams *streams, struct slot *slot,
-				const struct gpu_operation *operation, uint8_t *memory)
+				const struct plan *plan, uint8_t *memory)
 {
 	const struct pixring_job *host = &slot->task.job;
 	struct launch launch = { .job = *host,
@@ -148,22 +227,24 @@ static cudaError_t queue_stages(const struct streams *streams, struct slot *slot
 				 .stream = slot->stream,
 				 .multiprocessors = (uint32_t)streams->multiprocessors };
 	struct pixring_job *gpu = &launch.job;
+	cudaError_t error;
 
-	launch.scratch = place(&gpu->output, place(&gpu->operand, place(&gpu->input, memory)));
+	memory = place(&gpu->input, memory, plan->input);
+	memory = place(&gpu->operand, memory, plan->operand);
+	launch.scratch = place(&gpu->output, memory, plan->output);
 
-	cudaError_t error =
-		copy_view(&host->input, gpu->input.data, cudaMemcpyHostToDevice, slot->stream);
-
+	error = copy_view(&host->operand, &gpu->operand, cudaMemcpyHostToDevice, slot->stream);
 	if (!error)
-		error = copy_view(&host->operand, gpu->operand.data, cudaMemcpyHostToDevice,
-				  slot->stream);
+		error = plan->early_rows
+				? queue_early(streams, &launch, host->input, plan->early_rows)
+				: copy_view(&host->input, &gpu->input, cudaMemcpyHostToDevice,
+					    slot->stream);
 	if (!error)
-		error = operation ? operation->launch(&launch)
-				  : queue_one_block(streams, slot, gpu);
-	if (!error)
-		error = copy_view(&host->output, gpu->output.data, cudaMemcpyDeviceToHost,
-				  slot->stream);
-	return error;
+		error = plan->operation ? plan->operation->launch(&launch)
+					: queue_one_block(streams, slot, gpu);
+	return error
+		       ?: copy_view(&host->output, &gpu->output, cudaMemcpyDeviceToHost,
+				    slot->stream);
 }
 
 /* Returns cudaErrorMemoryAllocation, with nothing queued, when the GPU has no room for the job. */
@@ -175,22 +256,18 @@ static cudaError_t queue_job(const struct streams *streams, struct slot *slot, b
 	if (job->operation >= PIXRING_FIRST_LOADED)
 		return queue_one_block(streams, slot, job);
 
-	const struct gpu_operation *operation =
-		one_block ? NULL : gpu_operation_find(job->operation);
-	size_t bytes = packed_bytes(&job->input) + packed_bytes(&job->operand) +
-		       packed_bytes(&job->output);
+	const struct plan plan = make_plan(job, one_block, !streams->running);
+	const size_t bytes = plan.input + plan.operand + plan.output + plan.scratch;
 
-	if (operation && operation->scratch_bytes)
-		bytes += roundup(operation->scratch_bytes(job), LAUNCH_ALIGNMENT);
 	if (bytes <= OWN_BYTES)
-		return queue_stages(streams, slot, operation, slot->own_memory);
+		return queue_stages(streams, slot, &plan, slot->own_memory);
 
 	void *memory;
 	cudaError_t error = cudaMallocFromPoolAsync(&memory, bytes, streams->pool, slot->stream);
 
 	if (error)
 		return error;
-	error = queue_stages(streams, slot, operation, memory);
+	error = queue_stages(streams, slot, &plan, memory);
 	return cudaFreeAsync(memory, slot->stream) ?: error;
 }
 
@@ -259,5 +336,8 @@ const struct task *streams_oldest(const struct streams *streams, int64_t *starte
 
 void streams_trim(struct streams *streams)
 {
+	/* The pool lets go only of memory whose streams have been waited for. All are idle. */
+	for (uint32_t i = 0; i < streams->count; i++)
+		cudaStreamSynchronize(streams->slots[i].stream);
 	cudaMemPoolTrimTo(streams->pool, 0);
 }

@@ -1,5 +1,6 @@
 /* clahe: count each tile, turn its counts into a table, and blend four tables for each pixel.
- * Both lanes are made of those three steps. Equals reference_clahe(). */
+ * Both lanes are made of those three steps. Equals reference_clahe(), which also clamps; but
+ * rounding errors stay far too small to carry a result past the top value. */
 #include "gpu/operation.h"
 #include "gpu/ops/values.cuh"
 #include "gpu/ops/warp.cuh"
@@ -58,32 +59,63 @@ __device__ inline uint32_t clahe_mirror(int position, int last)
 	return position;
 }
 
-/* Calls `count(v)` for every `step`th pixel of a tile, from number `first` to before `end`. */
-template <class Value, class Count>
-__device__ inline void clahe_count(const pixring_image &image, const tiling &tiles, uint32_t tile,
-				   uint32_t first, uint32_t end, uint32_t step, Count count)
+/* For dividends under 2^20, and quicker than an integer division. The half keeps the true
+ * quotient further from any integer than the rounding errors reach. */
+__device__ inline uint32_t small_quotient(uint32_t dividend, uint32_t divisor)
 {
-	constexpr uint32_t IN_FLIGHT = 4;
-	const uint32_t side = tiles.across.side, left = tile % tiles.across.tiles * side;
-	uint32_t x = first % side, y = tile / tiles.across.tiles * tiles.down.side + first / side;
+	return __fdividef((float)dividend + 0.5f, (float)divisor);
+}
+
+/* A team covers a tile as a rectangle of threads, and this is one thread's place in it. Those left
+ * over get a place outside the tile. */
+struct seat {
+	uint32_t width, height, x, y;
+
+	template <class Team>
+	__device__ seat(const Team &team, const tiling &tiles)
+	    : width(min(team.size, tiles.across.side)), height(small_quotient(team.size, width)),
+	      y(small_quotient(team.rank, width))
+	{
+		x = y < height ? team.rank - y * width : tiles.across.side;
+	}
+};
+
+/* Calls `count(v)` for this thread's pixels in a tile's rows from `begin` to before `end`. */
+template <class Value, class Count>
+__device__ inline void clahe_count(const pixring_image &image, const tiling &tiles, const seat &me,
+				   uint32_t tile, uint32_t begin, uint32_t end, Count count)
+{
+	constexpr uint32_t IN_FLIGHT = 8; /* the image may be across the link */
+	const uint32_t tile_row = small_quotient(tile, tiles.across.tiles);
+	const uint32_t left = (tile - tile_row * tiles.across.tiles) * tiles.across.side;
+	const uint32_t top = tile_row * tiles.down.side, inside = min(top + end, image.height);
 
 #pragma unroll 1
-	for (; first < end; first += IN_FLIGHT * step) {
-		uint32_t loaded[IN_FLIGHT];
+	for (uint32_t x = me.x; x < tiles.across.side; x += me.width) {
+		const uint32_t column = clahe_mirror(left + x, image.width - 1);
+		uint32_t y = top + begin + me.y;
+		const uint8_t *next = (const uint8_t *)&pixring_row<Value>(image, y)[column];
+
+#pragma unroll 1
+		while (y < inside) {
+			uint32_t loaded[IN_FLIGHT];
 
 #pragma unroll
-		for (uint32_t i = 0; i < IN_FLIGHT && first + i * step < end; i++) {
+			for (uint32_t i = 0; i < IN_FLIGHT && y + i * me.height < inside; i++) {
+				loaded[i] = *(const Value *)next;
+				next += (uint64_t)me.height * image.stride;
+			}
+#pragma unroll
+			for (uint32_t i = 0; i < IN_FLIGHT && y < inside; i++, y += me.height)
+				count(at_most<Value>(tiles.top, loaded[i]));
+		}
+#pragma unroll 1
+		for (; y < top + end; y += me.height) {
 			const Value *row =
 				pixring_row<Value>(image, clahe_mirror(y, image.height - 1));
 
-			loaded[i] = row[clahe_mirror(left + x, image.width - 1)];
-			x += step % side;
-			y += step / side + (x >= side);
-			x -= x >= side ? side : 0;
+			count(at_most<Value>(tiles.top, row[column]));
 		}
-#pragma unroll
-		for (uint32_t i = 0; i < IN_FLIGHT && first + i * step < end; i++)
-			count(at_most<Value>(tiles.top, loaded[i]));
 	}
 }
 
@@ -98,13 +130,13 @@ __device__ inline void clahe_fill_table(const Team &team, const tiling &tiles, u
 		Value a, b, c, d;
 	};
 	const uint32_t bins = sizeof(Value) == 1 ? 256 : tiles.top + 1;
-	const uint32_t begin = team.rank * (bins / team.size), end = begin + bins / team.size;
+	const uint32_t stretch = bins / team.size, begin = team.rank * stretch;
 	auto kept = [&](uint32_t count) { return min(count, tiles.limit); };
 	uint32_t mine = 0, all;
 
 #pragma unroll 2
-	for (uint32_t v = begin; v < end; v += 4) {
-		const uint4 four = *(const uint4 *)&counts[v];
+	for (uint32_t i = 0; i < stretch; i += 4) {
+		const uint4 four = *(const uint4 *)&counts[begin + i];
 
 		mine += kept(four.x) + kept(four.y) + kept(four.z) + kept(four.w);
 	}
@@ -112,20 +144,20 @@ __device__ inline void clahe_fill_table(const Team &team, const tiling &tiles, u
 	uint32_t cumulative = team.sum_before(mine, all);
 	/* Every bin gains `share`, and the `odd` bins that are `gap` apart gain 1 more. */
 	const uint32_t share = (tiles.area - all) / bins, odd = (tiles.area - all) % bins;
-	const uint32_t gap = odd ? bins / odd : 0;
-	const uint32_t odd_before = odd ? min((begin + gap - 1) / gap, odd) : 0;
+	const uint32_t gap = small_quotient(bins, max(odd, 1u));
+	const uint32_t odd_before = min(small_quotient(begin + gap - 1, gap), odd);
 	uint32_t next_odd = odd_before * gap;
 	auto entry = [&](uint32_t v, uint32_t count) {
 		const bool gains = v == next_odd && v < odd * gap;
 
 		next_odd += gains ? gap : 0;
 		cumulative += kept(count) + share + gains;
-		return (Value)min(__float2uint_rn((float)cumulative * tiles.scale), bins - 1);
+		return (Value)__float2uint_rn((float)cumulative * tiles.scale);
 	};
 
 	cumulative += begin * share + odd_before;
 #pragma unroll 2
-	for (uint32_t v = begin; v < end; v += 4) {
+	for (uint32_t i = 0, v = begin; i < stretch; i += 4, v += 4) {
 		const uint4 four = *(const uint4 *)&counts[v];
 
 		*(uint4 *)&counts[v] = {};
@@ -153,74 +185,104 @@ __device__ inline uint4 clahe_blend(const tiling &tiles, const Value *tables, ui
 			       (float)tables[row + right] * columns.weight;
 		};
 
-		return min(__float2uint_rn(along(upper) * (1.0f - rows.weight) +
-					   along(lower) * rows.weight),
-			   bins - 1);
+		return __float2uint_rn(along(upper) * (1.0f - rows.weight) +
+				       along(lower) * rows.weight);
 	});
 }
 
-/* In a block, a tile's team is a warp, or thread 0 when there is no whole warp. */
+/* In the block lane a tile's team is a warp, or thread 0 when there is no whole warp. */
 struct warp_team {
-	const uint32_t size = blockDim.x < WARP ? 1 : WARP;
-	const uint32_t rank = threadIdx.x % size, number = threadIdx.x / size;
-	const uint32_t count = max(blockDim.x / WARP, 1u);
+	static constexpr uint32_t size = WARP;
+	const uint32_t rank = threadIdx.x % WARP;
 
 	__device__ void sync() const
 	{
-		if (size > 1)
-			__syncwarp();
+		__syncwarp();
 	}
 
 	__device__ uint32_t sum_before(uint32_t value, uint32_t &total) const
 	{
-		total = size > 1 ? warp_sum(value) : value;
-		return size > 1 ? warp_running_sum(value) - value : 0;
+		total = warp_sum(value);
+		return warp_running_sum(value) - value;
 	}
 };
 
-constexpr uint32_t CLAHE_COUNTS_BYTES = 256 * sizeof(uint32_t);
-/* For the tables and a copy of the image. The rest keeps at least four teams at work. */
-constexpr uint32_t CLAHE_ROOM_BYTES = BLOCK_SHARED_BYTES - 4 * CLAHE_COUNTS_BYTES;
+struct lone_thread {
+	static constexpr uint32_t size = 1, rank = 0;
 
-/* Shared memory holds every table, then the image if it fits, then a set of counts for each team.
- */
-__device__ inline int clahe_block(const pixring_job &job, void *shared, pixring_result &)
-{
-	const chunking chunks(job.input.width, job.input.height);
-	const uint32_t tile_count = job.params.clahe.columns * job.params.clahe.rows;
-	uint8_t *tables = (uint8_t *)shared;
-	uint32_t used = tile_count * 256;
-	pixring_image image = job.input;
-
-	if (chunks.total <= (CLAHE_ROOM_BYTES - used) / CHUNK_BYTES) {
-		uint4 *copy = (uint4 *)(tables + used);
-
-		for_each_chunk_of(job.input, chunks, [&](const chunk &at, const uint4 &pixels) {
-			copy[at.index] = pixels;
-		});
-		image.data = copy;
-		image.stride = chunks.per_row * CHUNK_BYTES;
-		used += chunks.total * CHUNK_BYTES;
+	__device__ void sync() const
+	{
 	}
 
-	const tiling tiles(job);
-	const warp_team team;
-	const uint32_t teams = min(team.count, (BLOCK_SHARED_BYTES - used) / CLAHE_COUNTS_BYTES);
-	uint32_t *all_counts = (uint32_t *)(tables + used),
-		 *counts = all_counts + team.number * 256;
+	__device__ uint32_t sum_before(uint32_t value, uint32_t &total) const
+	{
+		total = value;
+		return 0;
+	}
+};
 
-	for (uint32_t i = threadIdx.x; i < teams * 256; i += blockDim.x)
-		all_counts[i] = 0;
-	__syncthreads();
+/* Each of the block's first `teams` takes a tile at a time, and has its own 256 `counts`. */
+template <class Team>
+__device__ inline void clahe_make_tables(const pixring_image &image, const tiling &tiles,
+					 uint32_t teams, uint32_t *counts, uint8_t *tables)
+{
+	const Team team;
+	const seat me(team, tiles);
+	const uint32_t number = threadIdx.x / team.size;
 
+	if (number >= teams)
+		return;
+	counts += number * 256;
 #pragma unroll 1
-	for (uint32_t tile = team.number; tile < tile_count && team.number < teams; tile += teams) {
-		clahe_count<uint8_t>(image, tiles, tile, team.rank, tiles.area, team.size,
+	for (uint32_t tile = number; tile < tiles.across.tiles * tiles.down.tiles; tile += teams) {
+		clahe_count<uint8_t>(image, tiles, me, tile, 0, tiles.down.side,
 				     [&](uint32_t v) { atomicAdd(&counts[v], 1); });
 		team.sync();
 		clahe_fill_table(team, tiles, counts, tables + tile * 256);
 		team.sync();
 	}
+}
+
+constexpr uint32_t CLAHE_COUNTS_BYTES = 256 * sizeof(uint32_t);
+/* For the tables and a copy of the image. The rest keeps at least four teams at work. */
+constexpr uint32_t CLAHE_ROOM_BYTES = BLOCK_SHARED_BYTES - 4 * CLAHE_COUNTS_BYTES;
+
+/* Shared memory holds every table, then the image if it fits, then each team's counts. */
+__device__ inline int clahe_block(const pixring_job &job, void *shared, pixring_result &)
+{
+	const chunking chunks(job.input.width, job.input.height);
+	const uint32_t tables_bytes = job.params.clahe.columns * job.params.clahe.rows * 256;
+	const bool fits = chunks.total <= (CLAHE_ROOM_BYTES - tables_bytes) / CHUNK_BYTES;
+	const uint32_t copied = fits ? chunks.total : 0;
+	auto load = [&](const chunk &at) { return load_chunk(job.input, at); };
+	/* This crosses the link while the divisions below are done. */
+	const uint4 first = threadIdx.x < copied ? load(chunks[threadIdx.x]) : uint4{};
+
+	const tiling tiles(job);
+	const uint32_t left_bytes = BLOCK_SHARED_BYTES - tables_bytes - copied * CHUNK_BYTES;
+	const uint32_t teams = min(max(blockDim.x / WARP, 1u), left_bytes / CLAHE_COUNTS_BYTES);
+	uint8_t *tables = (uint8_t *)shared;
+	uint4 *copy = (uint4 *)(tables + tables_bytes);
+	uint32_t *counts = (uint32_t *)(copy + copied);
+	pixring_image image = job.input;
+
+#pragma unroll 1
+	for (uint32_t i = threadIdx.x; i < teams * 256 / 4; i += blockDim.x)
+		((uint4 *)counts)[i] = {};
+	if (fits) {
+		for_each_chunk(
+			chunks,
+			[&](const chunk &at) { return at.index == threadIdx.x ? first : load(at); },
+			[&](const chunk &at, const uint4 &pixels) { copy[at.index] = pixels; });
+		image.data = copy;
+		image.stride = chunks.per_row * CHUNK_BYTES;
+	}
+	__syncthreads();
+
+	if (blockDim.x >= WARP)
+		clahe_make_tables<warp_team>(image, tiles, teams, counts, tables);
+	else
+		clahe_make_tables<lone_thread>(image, tiles, teams, counts, tables);
 	__syncthreads();
 
 	for_each_chunk_of(image, chunks, [&](const chunk &at, const uint4 &pixels) {
@@ -232,18 +294,18 @@ __device__ inline int clahe_block(const pixring_job &job, void *shared, pixring_
 #ifndef BLOCK_LANE_ONLY
 #include "gpu/ops/tally.cuh"
 
-/* A block for each tile from `first_tile` on (x), and each of its equal parts (y). */
+/* A block for each tile from `first_tile` on (x), and each of its stretches of rows (y). */
 template <class Value>
 GRID_KERNEL void clahe_count_tiles(pixring_image image, tiling tiles, uint32_t first_tile,
 				   uint32_t *counts)
 {
 	const uint32_t bins = sizeof(Value) == 1 ? 256 : tiles.top + 1;
-	const uint32_t tile = blockIdx.x, part = (tiles.area + gridDim.y - 1) / gridDim.y;
-	const uint32_t begin = blockIdx.y * part, end = min(begin + part, tiles.area);
+	const uint32_t tile = blockIdx.x, part = (tiles.down.side + gridDim.y - 1) / gridDim.y;
+	const uint32_t begin = blockIdx.y * part, end = min(begin + part, tiles.down.side);
 
 	tally(counts + tile * bins, bins, [&](auto count) {
-		clahe_count<Value>(image, tiles, first_tile + tile, begin + threadIdx.x, end,
-				   GRID_THREADS, count);
+		clahe_count<Value>(image, tiles, seat(block_team(), tiles), first_tile + tile,
+				   begin, end, count);
 	});
 }
 
@@ -319,8 +381,8 @@ static void queue_bands(const launch *launch)
 		const uint32_t end_row = min(row + band_rows(job), tiles.down.tiles);
 		const uint32_t end_y = band_end_y(tiles.down, end_row, job.input.height);
 		const uint32_t count = (end_row - row) * columns;
-		const uint32_t parts =
-			divide_up(blocks_for(launch, (uint64_t)count * tiles.area), count);
+		const uint32_t blocks = blocks_for(launch, (uint64_t)count * tiles.area);
+		const uint32_t parts = min(max(blocks / count, 1u), tiles.down.side);
 
 		clahe_count_tiles<Value><<<dim3(count, parts), GRID_THREADS, 0, stream>>>(
 			job.input, tiles, row * columns, counts);
@@ -357,5 +419,5 @@ static const kernel kernels[] = {
 };
 
 const gpu_operation gpu_clahe = { clahe_fits_block, clahe_scratch_bytes, clahe_launch,
-				  WITH_COUNT(kernels) };
+				  WITH_COUNT(kernels), WRITES_ONCE };
 #endif

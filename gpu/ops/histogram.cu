@@ -3,6 +3,8 @@
 #include "gpu/operation.h"
 #include "gpu/ops/values.cuh"
 
+constexpr uint32_t NO_COUNTER = ~0u;
+
 /* Sends a value to counter `channel * pitch + floor(v * B / R)`, with no division.
  *
  * B / R is held as a whole part and 64 bits of fraction, rounded up. That overstates v * B / R by
@@ -26,8 +28,8 @@ struct binning {
 		return v * whole + ((v * (fraction >> 32) + __umulhi(v, (uint32_t)fraction)) >> 32);
 	}
 
-	/* Calls `count(counter)` for the values in chunk number `index` of a row, and returns how
-	 * many fell in no bin. */
+	/* Calls `count(counter)` or `count(NO_COUNTER)` for each place in chunk number `index` of a
+	 * row, and returns how many of the values in its first `bytes` fell in no bin. */
 	template <class Value, class Count>
 	__device__ uint32_t sort(uint32_t index, const uint4 &values, uint32_t bytes,
 				 Count count) const
@@ -36,13 +38,15 @@ struct binning {
 		uint32_t first = channels == 3 ? index % 3 * CHUNK_VALUES<Value> % 3 * pitch : 0;
 		uint32_t outside = 0;
 
-		for_each_value<Value>(values, bytes, [&](uint32_t v) {
-			if (v <= last)
-				count(first + bin(v));
-			else
-				outside++;
+#pragma unroll
+		for (uint32_t i = 0; i < CHUNK_VALUES<Value>; i++) {
+			const uint32_t v = value_of<Value>(values, i);
+			const bool present = i * sizeof(Value) < bytes;
+
+			count(present && v <= last ? first + bin(v) : NO_COUNTER);
+			outside += present && v > last;
 			first = first + pitch == channels * pitch ? 0 : first + pitch;
-		});
+		}
 		return outside;
 	}
 };
@@ -53,31 +57,42 @@ __host__ __device__ inline uint32_t histogram_pitch(const pixring_job &job)
 	return (job.output.width + 3) & ~3u;
 }
 
+/* A packed image is one long row, so that its chunks are whole and aligned whatever its width. */
+__device__ inline chunking histogram_chunks(const pixring_image &image)
+{
+	const uint32_t row_bytes = image.width * image.channels * PIXRING_TYPE_BYTES(image.type);
+	const bool one_row =
+		image.stride == row_bytes && (uint64_t)row_bytes * image.height < 1u << 31;
+
+	return chunking(one_row ? row_bytes * image.height : row_bytes, one_row ? 1 : image.height);
+}
+
 __device__ inline int histogram_block(const pixring_job &job, void *shared, pixring_result &result)
 {
 	const pixring_image &input = job.input;
 	const binning bins(job, histogram_pitch(job));
-	const chunking chunks(input.width * input.channels * PIXRING_TYPE_BYTES(input.type),
-			      input.height);
+	const uint32_t counters = bins.channels * bins.pitch;
 	const chunking output_chunks(job.output.width * sizeof(uint32_t), input.channels);
 	uint32_t *counts = (uint32_t *)shared;
-	auto count = [&](uint32_t counter) { atomicAdd(&counts[counter], 1); };
+	/* One spare counter takes what is not wanted, which is quicker than a branch. */
+	auto count = [&](uint32_t counter) { atomicAdd(&counts[min(counter, counters)], 1); };
 	unsigned long long outside = 0;
 
-	for (uint32_t i = threadIdx.x; i < bins.channels * bins.pitch; i += blockDim.x)
+	for (uint32_t i = threadIdx.x; i < counters; i += blockDim.x)
 		counts[i] = 0;
 	__syncthreads();
 
-	for_each_chunk_of(input, chunks, [&](const chunk &at, const uint4 &values) {
-		const uint32_t index = at.x / CHUNK_BYTES;
+	for_each_chunk_of(
+		input, histogram_chunks(input), [&](const chunk &at, const uint4 &values) {
+			const uint32_t index = at.x / CHUNK_BYTES;
 
-		if (input.type == PIXRING_U8)
-			outside += bins.sort<uint8_t>(index, values, at.count, count);
-		else if (input.type == PIXRING_U16)
-			outside += bins.sort<uint16_t>(index, values, at.count, count);
-		else
-			outside += bins.sort<uint32_t>(index, values, at.count, count);
-	});
+			if (input.type == PIXRING_U8)
+				outside += bins.sort<uint8_t>(index, values, at.count, count);
+			else if (input.type == PIXRING_U16)
+				outside += bins.sort<uint16_t>(index, values, at.count, count);
+			else
+				outside += bins.sort<uint32_t>(index, values, at.count, count);
+		});
 	if (outside)
 		atomicAdd((unsigned long long *)&result.histogram.outside, outside);
 	__syncthreads();
@@ -100,9 +115,14 @@ GRID_KERNEL void histogram_count(pixring_image image, binning bins, uint32_t *to
 	uint32_t outside = 0, block_outside;
 
 	tally(totals, bins.channels * bins.pitch, [&](auto count) {
+		auto wanted = [&](uint32_t counter) {
+			if (counter != NO_COUNTER)
+				count(counter);
+		};
+
 		for_each_grid_chunk(
 			image, [&](uint32_t index, const uint4 &values, uint32_t bytes) {
-				outside += bins.sort<Value>(index, values, bytes, count);
+				outside += bins.sort<Value>(index, values, bytes, wanted);
 			});
 	});
 	block_team().sum_before(outside, block_outside);
@@ -112,7 +132,10 @@ GRID_KERNEL void histogram_count(pixring_image image, binning bins, uint32_t *to
 	const uint64_t share = ONE_BLOCK + block_outside;
 	const uint64_t sum = atomicAdd((unsigned long long *)progress, share) + share;
 
-	if (sum / ONE_BLOCK == gridDim.x && sum % ONE_BLOCK)
+	if (sum / ONE_BLOCK != gridDim.x)
+		return;
+	*progress = sum % ONE_BLOCK; /* for a launch that continues this one */
+	if (sum % ONE_BLOCK)
 		result->histogram.outside = sum % ONE_BLOCK;
 }
 
@@ -126,7 +149,8 @@ static cudaError_t histogram_launch(const launch *launch)
 	uint32_t *totals = (uint32_t *)job.output.data;
 	uint64_t *progress = (uint64_t *)launch->scratch;
 
-	tally_queue_clear(launch, totals, image_pixels(&job.output), progress);
+	if (!launch->continues)
+		tally_queue_clear(launch, totals, image_pixels(&job.output), progress);
 	count<<<blocks, GRID_THREADS, 0, launch->stream>>>(
 		job.input, binning(job, job.output.width), totals, progress, launch->result);
 	return cudaGetLastError();
@@ -134,7 +158,7 @@ static cudaError_t histogram_launch(const launch *launch)
 
 static bool histogram_fits_block(const pixring_job *job)
 {
-	return job->input.channels * histogram_pitch(*job) * sizeof(uint32_t) <= BLOCK_SHARED_BYTES;
+	return job->input.channels * histogram_pitch(*job) * sizeof(uint32_t) < BLOCK_SHARED_BYTES;
 }
 
 static size_t histogram_scratch_bytes(const pixring_job *)
@@ -150,5 +174,5 @@ static const kernel kernels[] = {
 };
 
 const gpu_operation gpu_histogram = { histogram_fits_block, histogram_scratch_bytes,
-				      histogram_launch, WITH_COUNT(kernels) };
+				      histogram_launch, WITH_COUNT(kernels), READS_ONCE | ADDS_UP };
 #endif

@@ -40,5 +40,6 @@ static cudaError_t invert_launch(const launch *launch)
 
 static const kernel kernels[] = { LISTED(invert_image) };
 
-const gpu_operation gpu_invert = { has_8_bits, nullptr, invert_launch, WITH_COUNT(kernels) };
+const gpu_operation gpu_invert = { has_8_bits, nullptr, invert_launch, WITH_COUNT(kernels),
+				   READS_ONCE | WRITES_ONCE };
 #endif

@@ -19,8 +19,10 @@ GRID_KERNEL void tone_count_image(pixring_image image, uint32_t *counts)
 
 	tally(counts, top + 1, [&](auto count) {
 		for_each_grid_chunk(image, [&](uint32_t, const uint4 &values, uint32_t bytes) {
-			for_each_value<Value>(values, bytes,
-					      [&](uint32_t v) { count(at_most<Value>(top, v)); });
+#pragma unroll
+			for (uint32_t i = 0; i < CHUNK_VALUES<Value>; i++)
+				if (i * sizeof(Value) < bytes)
+					count(at_most<Value>(top, value_of<Value>(values, i)));
 		});
 	});
 }
@@ -113,7 +115,7 @@ template <class Level>
 constexpr gpu_operation tone_operation()
 {
 	return { has_8_bits, tone_scratch_bytes, tone_launch<Level>,
-		 WITH_COUNT(tone_kernels<Level>) };
+		 WITH_COUNT(tone_kernels<Level>), WRITES_ONCE };
 }
 
 #endif

@@ -17,16 +17,6 @@ __device__ inline uint32_t value_of(const uint4 &values, uint32_t i)
 	return (Value)(word >> at % 4 * 8);
 }
 
-/* Calls `use(v)` for each value in the first `bytes`, in order. */
-template <class Value, class Use>
-__device__ inline void for_each_value(const uint4 &values, uint32_t bytes, Use use)
-{
-#pragma unroll
-	for (uint32_t i = 0; i < CHUNK_VALUES<Value>; i++)
-		if (i * sizeof(Value) < bytes)
-			use(value_of<Value>(values, i));
-}
-
 /* Replaces value number i, v, with `map(i, v)`, which must fit a Value. */
 template <class Value, class Map>
 __device__ inline uint4 map_values(const uint4 &values, Map map)
