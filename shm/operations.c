@@ -33,12 +33,14 @@ static enum pixring_reason check_clahe(struct pixring_job *job)
 			     between(job->params.clahe.rows, 1, 256));
 }
 
-/* Every tile costs a table, and padding can add a row and a column to each. */
+/* Every tile costs a table, and padding can add a row and a column to each. Past the pixels that
+ * a block keeps in shared memory, tiles are gathered across the link. */
 static uint64_t clahe_ns(const struct pixring_job *job)
 {
 	uint64_t columns = job->params.clahe.columns, rows = job->params.clahe.rows;
+	uint64_t pixels = (job->input.width + columns) * (job->input.height + rows), kept = 8192;
 
-	return (job->input.width + columns) * (job->input.height + rows) / 2 +
+	return pixels / 2 + (pixels > kept ? (pixels - kept) * 5 / 2 : 0) +
 	       (columns * rows << job->input.bits) / 4;
 }
 
