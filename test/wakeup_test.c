@@ -10,8 +10,6 @@
 
 TestSuite(wakeup, .timeout = TEST_TIMEOUT_S);
 
-#define MAX_DELAY 2000
-
 /* Returns whether the completion came before the arming. */
 static bool race_once(struct pixring *ring, const struct pixring_request *request, unsigned delay)
 {
@@ -34,7 +32,8 @@ static bool race_once(struct pixring *ring, const struct pixring_request *reques
 /* The delay before arming is steered to the moment when the response is published, where either
  * side can win. With one request in flight, a lost wake-up is a hang. Returns how often the
  * completion came first. */
-static unsigned race(struct pixring *ring, const struct pixring_request *request, unsigned rounds)
+static unsigned race(struct pixring *ring, const struct pixring_request *request, unsigned rounds,
+		     unsigned max_delay)
 {
 	unsigned delay = 0, early = 0;
 
@@ -43,7 +42,7 @@ static unsigned race(struct pixring *ring, const struct pixring_request *request
 			early++;
 			delay -= delay > 0;
 		} else {
-			delay += delay < MAX_DELAY;
+			delay += delay < max_delay; /* on one core no delay is enough */
 		}
 	}
 	cr_log_info("%u of %u completions came before the arming", early, rounds);
@@ -56,7 +55,7 @@ Test(wakeup, none_is_lost_in_a_million_races_with_the_relay)
 {
 	struct pixring *ring = connect_to(shared_socket());
 
-	cr_assert_gt(race(ring, &(struct pixring_request){ .operation = 0 }, 1000000), 0);
+	cr_assert_gt(race(ring, &(struct pixring_request){ .operation = 0 }, 1000000, 100), 0);
 	pixring_close(ring);
 }
 
@@ -65,7 +64,7 @@ Test(wakeup, none_is_lost_in_races_with_the_engine)
 	struct pixring *ring = connect_to(shared_socket());
 	const struct pixring_request request = new_inversion(ring, 1, 1);
 
-	race(ring, &request, 5000);
+	race(ring, &request, 5000, 2000);
 	pixring_close(ring);
 }
 

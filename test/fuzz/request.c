@@ -11,6 +11,7 @@
 
 #define REAL_BYTES 1024
 #define SMALL_WORK_NS 20000
+#define NUDGE 0x80 /* in a length: add or take 1 instead, which is what finds an edge */
 
 /* The last two are the ones that requests can name but that cannot be run: an empty one, and a vast
  * one with no memory behind it. */
@@ -135,7 +136,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		const size_t place = data[at] % sizeof(request);
 
 		length = MIN(MIN(data[at + 1] % 8u + 1, size - at - 2), sizeof(request) - place);
-		memcpy((uint8_t *)&request + place, &data[at + 2], length);
+		if (data[at + 1] & NUDGE)
+			((uint8_t *)&request)[place] += data[at + 2] % 2 ? 1 : -1;
+		else
+			memcpy((uint8_t *)&request + place, &data[at + 2], length);
 		judge(&request, &shape, false);
 	}
 	judge(&request, &shape, true);
