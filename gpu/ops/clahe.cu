@@ -85,7 +85,7 @@ template <class Value, class Count>
 __device__ inline void clahe_count(const pixring_image &image, const tiling &tiles, const seat &me,
 				   uint32_t tile, uint32_t begin, uint32_t end, Count count)
 {
-	constexpr uint32_t IN_FLIGHT = 8; /* the image may be across the link */
+	constexpr uint32_t IN_FLIGHT = 6; /* loads; more would spill the resident kernel */
 	const uint32_t tile_row = small_quotient(tile, tiles.across.tiles);
 	const uint32_t left = (tile - tile_row * tiles.across.tiles) * tiles.across.side;
 	const uint32_t top = tile_row * tiles.down.side, inside = min(top + end, image.height);
