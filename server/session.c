@@ -212,8 +212,8 @@ static void welcome(struct producer *producer)
 	shutdown(pair[0], SHUT_RD);
 	producer->wake = renumber(pair[0]);
 	producer->rings = rings_attach(producer->segments[0].base, producer->depth);
-	producer->rings.header->magic = SEGMENT_MAGIC;
 	producer->rings.header->version = producer->version;
+	store_release(&producer->rings.header->magic, SEGMENT_MAGIC); /* [welcome] */
 	producer->joined = true;
 	relay_rouse(control->relay, producer);
 

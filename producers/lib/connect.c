@@ -72,7 +72,9 @@ static int shake_hands(struct pixring *ring)
 	ring->rings = rings_attach(ring->segments[0].base, welcome->depth);
 	if (ring->spin_ns)
 		ring->spin_ns = welcome->spin_ns;
-	return ring->rings.header->magic == SEGMENT_MAGIC ? 0 : fail_plainly(-EPROTO);
+	if (load_acquire(&ring->rings.header->magic) != SEGMENT_MAGIC) /* [welcome] */
+		return fail_plainly(-EPROTO);
+	return 0;
 }
 
 int pixring_connect_sized(struct pixring **ring, const struct pixring_options *options,
