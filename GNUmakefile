@@ -23,6 +23,9 @@ say = $(if $(V),,@printf '  %-6s %s\n' $(1) $(2))
 
 includes := -I. -Ishm -Iproducers/lib
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-omit-frame-pointer)
+# GCC defines these by itself, and Clang does not.
+sanitize += $(if $(findstring thread,$(SANITIZE)),-D__SANITIZE_THREAD__) \
+	$(if $(findstring address,$(SANITIZE)),-D__SANITIZE_ADDRESS__)
 # Results are defined without fused multiply-add, on both processors.
 c_flags = -std=c11 -D_GNU_SOURCE $(includes) -pthread -fPIC -fno-semantic-interposition \
 	-Wall -Wextra -Wshadow \
