@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "producers/examples"
 INCLUDES = [f"-I{ROOT / folder}" for folder in ["producers/lib", "shm"]]
 
 
@@ -22,8 +23,15 @@ def blocks(language, containing=""):
 
 
 @pytest.fixture
-def run(server_socket, tmp_path):
-    environment = os.environ | {"PIXRING_SOCKET": server_socket}
+def run(request, code, tmp_path):
+    if '"threshold"' not in code:
+        socket = request.getfixturevalue("server_socket")
+    elif os.environ.get("PIXRING_TEST_ENGINE", "cpu") == "cpu":
+        pytest.skip("a loaded operation needs a GPU")
+    else:
+        request.getfixturevalue("start_server")("--operation", EXAMPLES / "operations/threshold.cu")
+        socket = request.getfixturevalue("own_socket")
+    environment = os.environ | {"PIXRING_SOCKET": socket}
     return lambda *command: subprocess.run(
         command, check=True, cwd=tmp_path, env=environment, timeout=60
     )
@@ -40,3 +48,11 @@ def test_c_block_compiles_and_runs(run, build, tmp_path, code):
     (tmp_path / "snippet.c").write_text(code)
     run("cc", "-Wall", "-Werror", *INCLUDES, "snippet.c", build / "libpixring.a", "-pthread")
     run("./a.out")
+
+
+@pytest.mark.parametrize(
+    ("page", "example"),
+    [("README.md", "quantize.c"), ("docs/custom-operations.md", "operations/threshold.cu")],
+)
+def test_an_example_is_shown_as_it_is(page, example):
+    assert (EXAMPLES / example).read_text() in (ROOT / page).read_text()
