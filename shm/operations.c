@@ -74,7 +74,7 @@ static enum pixring_reason check_match(struct pixring_job *job)
 	return PIXRING_REASON_SHAPE;
 }
 
-/* A block of 8 warps tries 64 cells of 2 by 3 offsets at once, in all poses of one shape. That
+/* A block of 8 warps tries 64 cells of 2 by 4 offsets at once, in all poses of one shape. That
  * takes 1 us, and 64 ns more for each row of each 32 columns of the template. */
 static uint64_t match_shape_ns(const struct pixring_image *image, uint32_t width, uint32_t height)
 {
@@ -82,7 +82,7 @@ static uint64_t match_shape_ns(const struct pixring_image *image, uint32_t width
 		return 0;
 
 	uint64_t cells =
-		(uint64_t)((image->width - width) / 2 + 1) * ((image->height - height) / 3 + 1);
+		(uint64_t)((image->width - width) / 2 + 1) * ((image->height - height) / 4 + 1);
 
 	return (cells + 63) / 64 * (1000 + 64 * ((width + 31) / 32) * height);
 }

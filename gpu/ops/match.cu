@@ -1,16 +1,24 @@
 /* match, equal to reference_match(). Both lanes put pixels in shared memory, give each warp tiles
- * of offsets (match_tile.cuh), and keep the best that each warp has seen. */
+ * of offsets (match_tile.cuh), and keep the best. */
 #include "gpu/operation.h"
 #include "gpu/ops/match_tile.cuh"
 #include "gpu/ops/pixels.cuh"
 
 /* More would not fit the 64 registers of a resident block's thread. */
-constexpr int BLOCK_TILE_ROWS = 3;
+constexpr int BLOCK_TILE_ROWS = 4;
 
+/* The last two are here so that they take no registers from the tiles. */
 struct match_shared {
-	match_best bests[WARP]; /* of each warp, or with no whole warp, of each thread */
-	match_shape shape;      /* here, it takes no registers from the tiles */
+	unsigned long long best; /* the distance above the place */
+	match_shape shape;
+	uint32_t cells_taken;
 };
+
+/* Orders ties, in any image that fits a block. */
+__device__ inline uint32_t small_place(uint32_t pose, uint32_t x, uint32_t y)
+{
+	return pose << 29 | y << 15 | x;
+}
 
 /* A block's shared memory has that, the image, the template below it, and the strips. Cells
  * that hang over the image's edges read whatever comes next, for offsets that are then ignored. */
@@ -55,14 +63,15 @@ __device__ inline void match_fetch(const pixring_job &job, const match_room &roo
 
 /* Whole warps take 8 cells at a time, in reading order, so a tile may run on from the end of one
  * row of cells to the start of the next. Cells past the last repeat the last row of offsets. */
-__device__ inline void match_by_tiles(match_best &best, const match_shape &shape,
-				      const uint8_t *image, uint32_t pitch, const strip_row *strips)
+__device__ inline void match_by_tiles(match_shared &state, const uint8_t *image, uint32_t pitch,
+				      const strip_row *strips)
 {
-	if (threadIdx.x >= blockDim.x / WARP * WARP)
-		return;
+	auto &[best, shape, cells_taken] = state;
 
 #pragma unroll 1
-	for (uint32_t cell = threadIdx.x / 4;; cell += blockDim.x / WARP * TILE_CELLS) {
+	while (threadIdx.x < blockDim.x / WARP * WARP) {
+		const uint32_t first = fresh_lane() ? 0 : atomicAdd(&cells_taken, TILE_CELLS);
+		const uint32_t cell = __shfl_sync(ALL_LANES, first, 0) + fresh_lane() / 4;
 		const uint32_t across = (shape.columns + 1) / 2,
 			       top = cell / across * BLOCK_TILE_ROWS;
 		const uint32_t corner = min(top, shape.rows - 1) * pitch + cell % across * 2;
@@ -75,19 +84,29 @@ __device__ inline void match_by_tiles(match_best &best, const match_shape &shape
 		do {
 			const strip_row *strip = strips + x / STRIP_PIXELS * shape.height;
 
-			tile.add_strip(image, corner + x, pitch, strip, strip + shape.height - 1,
+			tile.add_strip({ image, corner + x, pitch }, strip, shape.height - 1,
 				       shape.width - x, shape.height);
 			x += STRIP_PIXELS;
 		} while (x < shape.width);
+#pragma unroll 1
+		for (x = 0; x < shape.width; x += STRIP_PIXELS)
+			tile.add_edges({ image, corner + x, pitch }, shape.width - x, shape.height);
 		tile.finish();
-		consider_tile<BLOCK_TILE_ROWS>(
-			best, shape, corner % pitch, corner / pitch,
-			[&](int y, int sum) { return (uint32_t)tile.distance(y, sum); });
+
+		const auto mine = best_in_lane<BLOCK_TILE_ROWS, uint32_t>(
+			shape, corner % pitch, corner / pitch,
+			[&](int y, int i) { return tile.distance(y, i); });
+		const uint64_t distance = warp_min(mine.distance);
+		const uint32_t place = warp_min(
+			mine.distance == distance ? small_place(mine.pose, mine.x, mine.y) : ~0u);
+
+		if (fresh_lane() == 0)
+			atomicMin(&best, distance << 32 | place);
 	}
 }
 
 /* Tensor cores need a whole warp. In a smaller block, threads take single trials by turns. */
-__device__ inline void match_by_trials(match_best &best, const match_shape &shape,
+__device__ inline void match_by_trials(unsigned long long &best, const match_shape &shape,
 				       const uint8_t *image, uint32_t pitch,
 				       const strip_row *strips)
 {
@@ -112,50 +131,56 @@ __device__ inline void match_by_trials(match_best &best, const match_shape &shap
 			}
 		}
 		if (shape.poses >> pose & 1)
-			best.consider(match_best::at(distance, pose, left, top));
+			atomicMin(&best, (uint64_t)distance << 32 | small_place(pose, left, top));
 	}
 }
 
-/* One thread calls this. */
-__device__ inline match_best best_of(const match_best *bests, uint32_t count)
+__device__ inline void match_one_shape(const pixring_job &job, bool sideways, uint8_t *shared)
 {
-	match_best best = bests[0];
+	const match_room room(job);
+	const match_shape shape(job, sideways);
+	match_shared &state = *(match_shared *)shared;
+	strip_row *strips = (strip_row *)(shared + room.strips);
 
+	if (!shape.poses)
+		return;
+	if (threadIdx.x == 0) {
+		state.shape = shape;
+		state.cells_taken = 0;
+	}
 #pragma unroll 1
-	for (uint32_t i = 1; i < count; i++)
-		best.consider(bests[i]);
-	return best;
+	for (uint32_t x = 0; x < shape.width; x += STRIP_PIXELS)
+		fill_strip(strips, shape, shared + room.pattern, room.pitch, x, threadIdx.x,
+			   blockDim.x);
+	__syncthreads();
+	if (blockDim.x >= WARP)
+		match_by_tiles(state, shared + match_room::IMAGE, room.pitch, strips);
+	else
+		match_by_trials(state.best, shape, shared + match_room::IMAGE, room.pitch, strips);
+	__syncthreads();
 }
 
 __device__ inline int match_block(const pixring_job &job, void *shared, pixring_result &result)
 {
-	auto &[bests, shape] = *(match_shared *)shared;
-	uint8_t *bytes = (uint8_t *)shared, *image = bytes + match_room::IMAGE;
+	match_shared &state = *(match_shared *)shared;
+	bool sideways = false; /* a counter would take a register */
 
-	if (threadIdx.x < WARP)
-		bests[threadIdx.x] = match_best::none();
-	match_fetch(job, match_room(job), image);
-#pragma unroll 1
-	for (int sideways = 0; sideways < 2; sideways++) {
-		const match_room room(job);
-		const match_shape next(job, sideways);
-		strip_row *strips = (strip_row *)(bytes + room.strips);
-
-		if (!next.poses)
-			continue;
-		if (threadIdx.x == 0)
-			shape = next;
-		fill_strips(strips, next, bytes + room.pattern, room.pitch, threadIdx.x,
-			    blockDim.x);
-		__syncthreads();
-		if (blockDim.x >= WARP)
-			match_by_tiles(bests[threadIdx.x / WARP], shape, image, room.pitch, strips);
-		else
-			match_by_trials(bests[threadIdx.x], shape, image, room.pitch, strips);
-		__syncthreads();
-	}
 	if (threadIdx.x == 0)
-		best_of(bests, blockDim.x >= WARP ? blockDim.x / WARP : blockDim.x).report(result);
+		state.best = ~0ull;
+	match_fetch(job, match_room(job), (uint8_t *)shared + match_room::IMAGE);
+#pragma unroll 1
+	do {
+		match_one_shape(job, sideways, (uint8_t *)shared);
+		sideways = !sideways;
+	} while (sideways);
+	if (threadIdx.x == 0) {
+		const uint32_t place = state.best;
+
+		result.match.distance = state.best >> 32;
+		result.match.pose = place >> 29;
+		result.match.y = place >> 15 & 0x3fff;
+		result.match.x = place & 0x7fff;
+	}
 	return 0;
 }
 
@@ -175,6 +200,26 @@ constexpr uint32_t RUN_SLICES = TILE_MAX_PIXELS / (SLICE_ROWS * STRIP_PIXELS);
 
 /* Enough to keep the largest GPUs evenly busy. It bounds scratch memory too. */
 constexpr uint32_t MATCH_BLOCKS = 512;
+
+/* Here a distance and a place are too much for one word. */
+struct match_best {
+	uint64_t distance, place; /* the place orders ties: pose, y and x, 20 bits apart */
+
+	__device__ void consider(const match_best &other)
+	{
+		if (other.distance < distance ||
+		    (other.distance == distance && other.place < place))
+			*this = other;
+	}
+
+	/* Every lane ends with the best of the warp. */
+	__device__ void share()
+	{
+		for (uint32_t lanes = 1; lanes < WARP; lanes *= 2)
+			consider({ __shfl_xor_sync(ALL_LANES, distance, lanes),
+				   __shfl_xor_sync(ALL_LANES, place, lanes) });
+	}
+};
 
 /* Where a patch's distances add up, if they come from several runs or several blocks. */
 struct patch_totals {
@@ -215,20 +260,21 @@ struct match_search {
 	}
 };
 
-/* Any number of blocks. Fills the strips, and clears the totals. */
+/* A row of blocks for each strip. Fills the strips, and clears the totals. */
 GRID_KERNEL void match_prepare(const match_shape shape, const pixring_image pattern,
 			       strip_row *strips, uint64_t *totals, uint32_t totals_words)
 {
-	const uint32_t first = blockIdx.x * GRID_THREADS + threadIdx.x;
-	const uint32_t step = gridDim.x * GRID_THREADS;
+	const uint32_t rank = blockIdx.x * GRID_THREADS + threadIdx.x,
+		       threads = gridDim.x * GRID_THREADS;
 
-	fill_strips(strips, shape, (const uint8_t *)pattern.data, pattern.stride, first, step);
-	for (uint32_t i = first; i < totals_words; i += step)
+	fill_strip(strips, shape, (const uint8_t *)pattern.data, pattern.stride,
+		   blockIdx.y * STRIP_PIXELS, rank, threads);
+	for (uint32_t i = blockIdx.y * threads + rank; i < totals_words; i += gridDim.y * threads)
 		totals[i] = 0;
 }
 
 struct slice_shared {
-	strip_row down[SLICE_ROWS], up[SLICE_ROWS];
+	strip_row rows[2 * SLICE_ROWS]; /* those read downward, then those read upward */
 	uint32_t image[(SLICE_ROWS + PATCH_ROWS - 1) * SLICE_PITCH / 4];
 };
 
@@ -268,8 +314,8 @@ __device__ inline void slice_fetch(slice_shared &slice, const strip_row *down, c
 	__syncthreads(); /* the previous slice is done with */
 #pragma unroll
 	for (uint32_t i = 0; i < VECTORS; i++) {
-		((uint4 *)slice.down)[item(i, vector_count)] = downs[i];
-		((uint4 *)slice.up)[item(i, vector_count)] = ups[i];
+		((uint4 *)slice.rows)[item(i, vector_count)] = downs[i];
+		((uint4 *)&slice.rows[SLICE_ROWS])[item(i, vector_count)] = ups[i];
 	}
 #pragma unroll
 	for (uint32_t i = 0; i < WORDS; i++)
@@ -300,9 +346,13 @@ __device__ inline grid_tile patch_run(const match_search &search, const pixring_
 
 		slice_fetch(slice, strip + y, strip + shape.height - y - rows, rows, image,
 			    (top + y) * image.width + left + x);
-		if (top + cell_top < shape.rows)
-			tile.add_strip((const uint8_t *)slice.image, corner, SLICE_PITCH,
-				       slice.down, slice.up + rows - 1, shape.width - x, rows);
+		if (top + cell_top >= shape.rows)
+			continue;
+
+		const cell_reader cell((const uint8_t *)slice.image, corner, SLICE_PITCH);
+
+		tile.add_strip(cell, slice.rows, SLICE_ROWS + rows - 1, shape.width - x, rows);
+		tile.add_edges(cell, shape.width - x, rows);
 	}
 	tile.finish();
 	return tile;
@@ -337,15 +387,20 @@ static __global__ void __launch_bounds__(MATCH_THREADS, 512 / MATCH_THREADS)
 		      patch_totals *all_totals, match_best *bests)
 {
 	patch_totals &totals = all_totals[blockIdx.x];
-	match_best best = match_best::none();
+	match_best best = { ~0ull, ~0ull };
 
 	for (uint32_t patch = blockIdx.x; patch < search.patches; patch += search.blocks) {
 		const uint32_t left = patch % search.across * PATCH_COLUMNS;
 		const uint32_t top = patch / search.across * PATCH_ROWS;
-		auto consider = [&](auto distance) {
-			consider_tile<GRID_TILE_ROWS>(
-				best, search.shape, left + threadIdx.x % WARP / 4 * 2,
-				top + threadIdx.x / WARP * GRID_TILE_ROWS, distance);
+		auto consider = [&](auto measure) {
+			const auto [distance, pose, x, y] =
+				best_in_lane<GRID_TILE_ROWS, decltype(measure(0, 0))>(
+					search.shape, left + threadIdx.x % WARP / 4 * 2,
+					top + threadIdx.x / WARP * GRID_TILE_ROWS, measure);
+
+			if (~distance)
+				best.consider(
+					{ distance, (uint64_t)pose << 40 | (uint64_t)y << 20 | x });
 		};
 
 		for (uint32_t i = blockIdx.y; i < search.slices; i += RUN_SLICES * search.sharers) {
@@ -366,6 +421,7 @@ static __global__ void __launch_bounds__(MATCH_THREADS, 512 / MATCH_THREADS)
 			return atomicExch(&totals.sums[y][sum][threadIdx.x], 0);
 		});
 	}
+	best.share();
 	if (threadIdx.x % WARP == 0)
 		bests[blockIdx.x * MATCH_WARPS + threadIdx.x / WARP] = best;
 }
@@ -374,16 +430,22 @@ static __global__ void __launch_bounds__(MATCH_THREADS, 512 / MATCH_THREADS)
 GRID_KERNEL void match_report(const match_best *bests, uint32_t count, pixring_result *result)
 {
 	__shared__ match_best of_warps[GRID_THREADS / WARP];
-	match_best best = match_best::none();
+	match_best best = { ~0ull, ~0ull };
 
 	for (uint32_t i = threadIdx.x; i < count; i += GRID_THREADS)
 		best.consider(bests[i]);
-	warp_consider(best, best);
+	best.share();
 	if (threadIdx.x % WARP == 0)
 		of_warps[threadIdx.x / WARP] = best;
 	__syncthreads();
-	if (threadIdx.x == 0)
-		best_of(of_warps, GRID_THREADS / WARP).report(*result);
+	best = of_warps[threadIdx.x % (GRID_THREADS / WARP)];
+	best.share();
+	if (threadIdx.x == 0) {
+		result->match.distance = best.distance;
+		result->match.pose = best.place >> 40;
+		result->match.y = (best.place >> 20) % PIXRING_MAX_SIDE;
+		result->match.x = best.place % PIXRING_MAX_SIDE;
+	}
 }
 
 static bool match_fits_block(const pixring_job *job)
@@ -422,7 +484,12 @@ static cudaError_t match_launch(const struct launch *launch)
 
 		if (!search.shape.poses)
 			continue;
-		match_prepare<<<4 * launch->multiprocessors, GRID_THREADS, 0, launch->stream>>>(
+
+		const uint32_t strip_count = search.shape.strips();
+		const dim3 preparers(divide_up(4 * launch->multiprocessors, strip_count),
+				     strip_count);
+
+		match_prepare<<<preparers, GRID_THREADS, 0, launch->stream>>>(
 			search.shape, job.operand, strips, (uint64_t *)totals,
 			search.totals_bytes() / sizeof(uint64_t));
 		match_patches<<<dim3(search.blocks, search.sharers), MATCH_THREADS, 0,

@@ -45,90 +45,49 @@ struct alignas(16) strip_row {
 	uint8_t turns[TURNS][STRIP_PIXELS];
 };
 
-constexpr uint32_t STRIP_ROW_WORDS = sizeof(strip_row) / sizeof(uint32_t);
+/* A mask of a word's first `count` bytes: none if that is negative, and all if it is over 4. */
+__device__ inline uint32_t first_bytes(int count)
+{
+	return __funnelshift_lc(~0u, 0, 8 * max(count, 0));
+}
 
 __device__ inline uint32_t stored_turn(uint32_t pose)
 {
 	return pose < TURNS ? pose : (6 - pose) % TURNS;
 }
 
-/* Fills the strips from the template at `pixels`, as thread `rank` of `threads`. Each thread keeps
- * to one word of a row, so that going down is only an addition. A turn that is not being searched
- * is replaced by one that is, so that every turn's squares add up to the same. */
-__device__ inline void fill_strips(strip_row *strips, const match_shape &shape,
-				   const uint8_t *pixels, int stride, uint32_t rank,
-				   uint32_t threads)
+/* Fills the strip that starts at column `x` of the template at `pixels`, as thread `rank` of
+ * `threads`. A warp takes a row at a time. A turn that is not being searched is replaced by one
+ * that is, so that every turn's squares add up to the same. */
+__device__ inline void fill_strip(strip_row *strips, const match_shape &shape,
+				  const uint8_t *pixels, int stride, uint32_t x, uint32_t rank,
+				  uint32_t threads)
 {
-	const uint32_t words = shape.strips() * STRIP_ROW_WORDS, bands = max(threads / words, 1u);
+	const uint32_t warps = max(threads / WARP, 1u);
+	strip_row *strip = strips + x / STRIP_PIXELS * shape.height;
 
 #pragma unroll 1
-	for (uint32_t i = rank; i < words * bands; i += threads) {
-		const uint32_t strip = i % words / STRIP_ROW_WORDS, slot = i / 8 % TURNS;
+	for (uint32_t word = rank % WARP; word < WARP && rank / WARP < warps; word += threads) {
+		const uint32_t slot = word / 8, left = x + word % 8 * 4;
 		const uint32_t turn = shape.poses >> slot & 1 ? slot : ~shape.poses & 1;
-		const uint32_t left = strip * STRIP_PIXELS + i % 8 * 4;
 		const bool upward = turn == 1 || turn == 2, leftward = turn >= 2;
 		const int across = turn % 2 ? stride : 1, down = turn % 2 ? 1 : stride;
-		const int first = (leftward ? shape.width - 1 - left : left) * across;
+		const uint32_t inside = first_bytes(shape.width - left);
+		auto column = [&](uint32_t i) {
+			uint32_t clamped = min(left + i, shape.width - 1);
 
-#pragma unroll 1
-		for (uint32_t y = i / words; y < shape.height; y += bands) {
-			const int start = first + (upward ? shape.height - 1 - y : y) * down;
-			uint32_t four = 0;
+			return (leftward ? shape.width - 1 - clamped : clamped) * across;
+		};
 
-#pragma unroll
-			for (int x = 0; x < 4; x++)
-				if (left + x < shape.width)
-					four |= pixels[start + (leftward ? -x : x) * across]
-						<< 8 * x;
-			((uint32_t *)&strips[strip * shape.height + y])[i % STRIP_ROW_WORDS] = four;
+#pragma unroll 2
+		for (uint32_t y = rank / WARP; y < shape.height; y += warps) {
+			const uint8_t *row = pixels + (upward ? shape.height - 1 - y : y) * down;
+
+			((uint32_t *)&strip[y])[word] =
+				inside & (row[column(0)] | row[column(1)] << 8 |
+					  row[column(2)] << 16 | row[column(3)] << 24);
 		}
 	}
-}
-
-struct match_best {
-	uint64_t distance, place; /* the place orders ties: pose, y and x, 20 bits apart */
-
-	__device__ static match_best none()
-	{
-		return { ~0ull, ~0ull };
-	}
-
-	__device__ static match_best at(uint64_t distance, uint64_t pose, uint64_t x, uint64_t y)
-	{
-		return { distance, pose << 40 | y << 20 | x };
-	}
-
-	__device__ void consider(const match_best &other)
-	{
-		if (other.distance < distance ||
-		    (other.distance == distance && other.place < place))
-			*this = other;
-	}
-
-	__device__ void report(pixring_result &result) const
-	{
-		result.match.distance = distance;
-		result.match.x = place % PIXRING_MAX_SIDE;
-		result.match.y = (place >> 20) % PIXRING_MAX_SIDE;
-		result.match.pose = place >> 40;
-	}
-};
-
-__device__ inline uint64_t warp_min64(uint64_t value)
-{
-	const uint32_t high = warp_min(value >> 32);
-
-	return (uint64_t)high << 32 | warp_min(value >> 32 == high ? value : ~0u);
-}
-
-/* Lane 0 lets `best` consider the candidates of all lanes. */
-__device__ inline void warp_consider(match_best &best, const match_best &candidate)
-{
-	const uint64_t distance = warp_min64(candidate.distance);
-	const uint64_t place = warp_min64(candidate.distance == distance ? candidate.place : ~0ull);
-
-	if (threadIdx.x % WARP == 0)
-		best.consider({ distance, place });
 }
 
 /* A lane's part of an image row: 8 pixels from an even offset, and 8 from the next. */
@@ -156,11 +115,6 @@ __device__ inline void multiply_add(uint32_t (&sums)[4], const lane_pixels &imag
 		       "r"(pose.x), "r"(pose.y));
 }
 
-__device__ inline uint32_t add_squares(uint32_t sum, uint2 pixels, uint2 mask)
-{
-	return __dp4a(pixels.x & mask.x, pixels.x, __dp4a(pixels.y & mask.y, pixels.y, sum));
-}
-
 /* Volatile, so that what follows from it is worked out where it is needed. Worked out once, it
  * would sit in registers that a resident block does not have. */
 __device__ inline uint32_t fresh_lane()
@@ -171,133 +125,181 @@ __device__ inline uint32_t fresh_lane()
 	return lane;
 }
 
+/* Reads down the image from a cell's first offset, `corner` bytes in, which is even. `image` and
+ * `pitch` are multiples of 4. Up to 36 bytes are read from each row. */
+struct cell_reader {
+	const uint8_t *row;
+	uint32_t pitch, select;
+
+	__device__ cell_reader(const uint8_t *image, uint32_t corner, uint32_t its_pitch)
+	    : row(image + corner / 4 * 4 + fresh_lane() % 4 * 8), pitch(its_pitch),
+	      select(0x3210 + 0x1111 * (corner % 4))
+	{
+	}
+
+	__device__ lane_pixels next()
+	{
+		const uint32_t *words = (const uint32_t *)row;
+		auto eight = [&](uint32_t bytes) {
+			return uint2{ __byte_perm(words[0], words[1], bytes),
+				      __byte_perm(words[1], words[2], bytes) };
+		};
+
+		row += pitch;
+		return { eight(select), eight(select + 0x1111) };
+	}
+};
+
+/* Which of this lane's 8 pixels are among a strip's first `width`. */
+__device__ inline uint2 lane_mask(uint32_t width)
+{
+	const int count = width - fresh_lane() % 4 * 8;
+
+	return { first_bytes(count), first_bytes(count - 4) };
+}
+
+__device__ inline uint32_t add_squares(uint32_t sum, uint2 pixels, uint2 mask)
+{
+	return __dp4a(pixels.x & mask.x, pixels.x, __dp4a(pixels.y & mask.y, pixels.y, sum));
+}
+
 /* Each group of four lanes has a cell of offsets, 2 wide and ROWS high, and the warp's 8 cells are
- * a tile. The sums hold up to TILE_MAX_PIXELS of template. */
+ * a tile. Call add_strip() and add_edges() for each piece of the template, in any order, and then
+ * finish(). A piece is `height` rows of a strip, of which `width` pixels or all are the template's,
+ * and lies on `height` + ROWS - 1 rows of the image. The sums hold TILE_MAX_PIXELS of template. */
 template <int ROWS>
 struct match_tile {
 	uint32_t products[ROWS][4] = {};
-	uint32_t squares[ROWS][2] = {}; /* this lane's quarter of them */
+	/* This lane's quarter. Before finish(), each row but the last has only what it exceeds the
+	 * next row by. */
+	uint32_t squares[ROWS][2] = {};
 
-	/* Adds `height` rows of a strip, of which `width` pixels or all are the template's.
-	 * Mirrored poses read up from `up`, and the others down from `down`. At the cell's first
-	 * offset, those rows lie on the image from `corner`, which is even. `image` and `pitch` are
-	 * multiples of 4. Up to 36 bytes are read from each of `height` + ROWS - 1 rows.
-	 *
-	 * The last ROWS image rows stay in registers, so one new row of each feeds ROWS products.
-	 */
-	__device__ void add_strip(const uint8_t *image, uint32_t corner, uint32_t pitch,
-				  const strip_row *down, const strip_row *up, uint32_t width,
-				  uint32_t height)
+	/* Poses 0 to 3 read down from `rows`, and the others up from `rows[last]`. The
+	 * last ROWS image rows stay in registers, so one new row of each feeds ROWS products. */
+	__device__ void add_strip(cell_reader image, const strip_row *rows, uint32_t last,
+				  uint32_t width, uint32_t height)
 	{
-		const uint32_t lane = fresh_lane(), pose = lane / 4, left = lane % 4 * 8;
-		const uint32_t select = 0x3210 + 0x1111 * (corner % 4);
-		const uint32_t bits = 8 * max((int)(width - left), 0);
-		const uint2 all = { ~0u, ~0u };
-		const uint2 inside = { __funnelshift_lc(~0u, 0, bits),
-				       __funnelshift_lc(~0u, 0, max(bits, 32u) - 32) };
-		const uint8_t *pattern =
-			(pose < TURNS ? down : up)->turns[stored_turn(pose)] + left;
+		const uint32_t lane = fresh_lane(), pose = lane / 4;
+		uint32_t offset = (pose < TURNS ? 0 : last) * sizeof(strip_row) +
+				  stored_turn(pose) * STRIP_PIXELS + lane % 4 * 8;
 		const int step = (1 - (int)(pose / TURNS * 2)) * (int)sizeof(strip_row);
-		uint32_t even = 0, odd = 0, own = 0; /* squares of all rows so far */
+		const uint2 all = { ~0u, ~0u };
+		uint32_t own = 0; /* the template's squares */
 		lane_pixels window[ROWS];
-
-		image += corner / 4 * 4 + left;
-		auto next_pixels = [&](uint2 mask) {
-			const uint32_t *words = (const uint32_t *)image;
-			auto eight = [&](uint32_t bytes) {
-				return uint2{ __byte_perm(words[0], words[1], bytes),
-					      __byte_perm(words[1], words[2], bytes) };
-			};
-			lane_pixels row = { eight(select), eight(select + 0x1111) };
-
-			image += pitch;
-			even = add_squares(even, row.even, mask);
-			odd = add_squares(odd, row.odd, mask);
-			return row;
-		};
 		auto add_row = [&](uint2 mask) {
-			const uint2 posed = *(const uint2 *)pattern;
+			const uint2 posed = *(const uint2 *)((const uint8_t *)rows + offset);
 
-			pattern += step;
-			own = add_squares(own, posed, all);
 #pragma unroll
 			for (int y = 0; y < ROWS; y++) {
-				window[y] =
-					y + 1 < ROWS ? window[(y + 1) % ROWS] : next_pixels(mask);
+				window[y] = y + 1 < ROWS ? window[(y + 1) % ROWS] : image.next();
 				multiply_add(products[y], window[y], posed);
 			}
+			squares[ROWS - 1][0] =
+				add_squares(squares[ROWS - 1][0], window[ROWS - 1].even, mask);
+			squares[ROWS - 1][1] =
+				add_squares(squares[ROWS - 1][1], window[ROWS - 1].odd, mask);
+			own = add_squares(own, posed, all);
+			/* The limit only stops multiples of `step` being kept in registers. */
+			offset = min(offset + step, 1u << 16);
 		};
 
 #pragma unroll
-		for (int y = 1; y < ROWS; y++) {
-			window[y] = next_pixels(inside);
-			squares[y][0] -= even;
-			squares[y][1] -= odd;
-		}
-		/* ROWS at a time, the window comes full circle and no register moves. Do not leave
-		 * this to `#pragma unroll ROWS`: at 5, CUDA 13.0 drops the rows that are left over.
-		 */
+		for (int y = 1; y < ROWS; y++)
+			window[y] = image.next();
+			/* ROWS at a time, the window comes full circle and no register moves. Do
+			 * not leave this to `#pragma unroll ROWS`: at 5, CUDA 13.0 mishandles the
+			 * rows left over. */
 #pragma unroll 1
 		for (; width >= STRIP_PIXELS && height >= ROWS; height -= ROWS) {
 #pragma unroll
 			for (int y = 0; y < ROWS; y++)
 				add_row(all);
 		}
+
+		const uint2 inside = lane_mask(width);
+
 #pragma unroll 1
 		for (; height; height--)
 			add_row(inside);
+		squares[ROWS - 1][0] += own;
+		squares[ROWS - 1][1] += own;
+	}
+
+	/* One offset down, the piece leaves a row of the image and covers another. */
+	__device__ void add_edges(cell_reader top, uint32_t width, uint32_t height)
+	{
+		const uint2 inside = lane_mask(width);
+		cell_reader bottom = top;
+
+		bottom.row += height * bottom.pitch;
 #pragma unroll
-		for (int y = ROWS - 1; y >= 0; y--) {
-			squares[y][0] += even + own;
-			squares[y][1] += odd + own;
-			even -= add_squares(0, window[y].even, inside);
-			odd -= add_squares(0, window[y].odd, inside);
+		for (int y = 0; y < ROWS - 1; y++) {
+			const lane_pixels left = top.next(), covered = bottom.next();
+
+			squares[y][0] = add_squares(squares[y][0], left.even, inside) -
+					add_squares(0, covered.even, inside);
+			squares[y][1] = add_squares(squares[y][1], left.odd, inside) -
+					add_squares(0, covered.odd, inside);
 		}
 	}
 
-	/* After the last strip: adds up the quarters. */
 	__device__ void finish()
 	{
 #pragma unroll
-		for (int i = 0; i < 2 * ROWS; i++) {
+		for (int i = 2 * ROWS - 1; i >= 0; i--) {
 			uint32_t &sum = squares[i / 2][i % 2];
 
 			sum += __shfl_xor_sync(ALL_LANES, sum, 1);
 			sum += __shfl_xor_sync(ALL_LANES, sum, 2);
+			sum += i / 2 + 1 < ROWS ? squares[(i / 2 + 1) % ROWS][i % 2] : 0;
 		}
 	}
 
-	/* This lane's sum `i` in row `y` of the cell. The template's
-	 * squares are those of pose g, so it is a true distance only over the whole template. */
+	/* This lane's sum `i` in row `y` of the cell. The template's squares are those of pose g,
+	 * so it is a true distance only over the whole template. */
 	__device__ int32_t distance(int y, int i) const
 	{
 		return squares[y][i / 2] - 2 * products[y][i];
 	}
 };
 
-/* Lets `best` consider `distance(y, i)` for all sums of the warp. This lane's cell is at `left`,
- * `top`, and may hang over the last offsets. */
-template <int ROWS, class Distance>
-__device__ inline void consider_tile(match_best &best, const match_shape &shape, uint32_t left,
-				     uint32_t top, Distance distance)
+template <class Distance>
+struct match_trial {
+	Distance distance; /* all ones for none */
+	uint32_t pose, x, y;
+};
+
+/* The best of this lane's sums, `measure(y, i)`. Its cell is at `left`, `top`, and may hang over
+ * the last offsets. */
+template <int ROWS, class Distance, class Measure>
+__device__ inline match_trial<Distance> best_in_lane(const match_shape &shape, uint32_t left,
+						     uint32_t top, Measure measure)
 {
-	const uint32_t pose = threadIdx.x % 4 * 2;
-	uint64_t least = ~0ull; /* a distance, above 8 bits that order the lane's ties */
+	const uint32_t pose = fresh_lane() % 4 * 2;
+	Distance distances[ROWS][4], least = ~Distance(0);
+	uint32_t which = 0;
 
 #pragma unroll
 	for (int y = 0; y < ROWS; y++) {
 #pragma unroll
 		for (int i = 0; i < 4; i++) {
-			const uint64_t key =
-				(uint64_t)distance(y, i) << 8 | i % 2 << 7 | y << 1 | i / 2;
 			const bool tried = (shape.poses >> (pose + i % 2) & 1) &
-					   (left + i / 2 < shape.columns) & (top + y < shape.rows);
+					   (left + i / 2 < shape.columns);
 
-			least = tried & (key < least) ? key : least;
+			distances[y][i] = measure(y, i) | -Distance(!tried) |
+					  -Distance(top + y >= shape.rows);
+			least = distances[y][i] < least ? distances[y][i] : least;
 		}
 	}
-	warp_consider(best, match_best::at(least >> 8, pose + (least >> 7 & 1), left + (least & 1),
-					   top + (least >> 1 & 63)));
+	/* Backwards through the order of ties: pose, then y, then x. */
+#pragma unroll
+	for (int i = 4 * ROWS - 1; i >= 0; i--) {
+		const int odd_pose = i / (2 * ROWS), y = i / 2 % ROWS, x = i % 2;
+
+		which = distances[y][2 * x + odd_pose] == least ? y << 2 | x << 1 | odd_pose
+								: which;
+	}
+	return { least, pose + which % 2, left + which / 2 % 2, top + which / 4 };
 }
 
 #endif
