@@ -35,11 +35,12 @@ cudaError_t copy_view(const struct pixring_image *view, const struct pixring_ima
 	if (view->stride == row_bytes)
 		return copy_bytes(view->data, packed->data, image_bytes(view), direction, stream);
 
-	/* Rows that lie in one piece, gaps and all, go together. */
+	/* Rows that lie in one piece, gaps and all, go together. The last has no gap to call its
+	 * own. */
 	for (uint32_t y = 0, rows; y < view->height && !error; y += rows) {
 		uint8_t *host = image_row(view, y), *gpu = image_row(packed, y);
 
-		rows = MAX(MIN(view->height - y, left_in_piece(host) / view->stride), 1);
+		rows = MAX(MIN(view->height - 1 - y, left_in_piece(host) / view->stride), 1);
 		if (rows == 1)
 			error = copy_bytes(host, gpu, row_bytes, direction, stream);
 		else if (direction == cudaMemcpyHostToDevice)

@@ -199,6 +199,8 @@ static int open_lanes(struct gpu_engine *gpu, const struct engine_config *config
 	TRY_CUDA(cudaDeviceGetAttribute(&watchdog, cudaDevAttrKernelExecTimeout, config->device),
 		 why);
 	snprintf(gpu->engine.device, sizeof(gpu->engine.device), "%s", device.name);
+	if (watchdog) /* a renewal waits for the jobs that have begun */
+		gpu->engine.max_work_ns /= 20;
 	keeper->device = config->device;
 	keeper->long_tasks = &gpu->dispatch.long_tasks;
 	keeper->catalogue = &gpu->engine.catalogue;

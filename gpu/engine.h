@@ -84,6 +84,7 @@ struct engine {
 };
 
 #define ENGINE_TEND_NS 250000
+#define ENGINE_RESTING_TEND_NS 500000000 /* a GPU can be lost while it rests, too */
 
 /* Opens "auto", "queue" or "streams". Returns -ENODEV when there is no GPU to be had. */
 int gpu_engine_open(struct engine **engine, const struct engine_config *config,

@@ -129,7 +129,11 @@ static int check_health(struct keeper *keeper, int64_t now_ns)
 	if (oldest && oldest->job.operation >= PIXRING_FIRST_LOADED &&
 	    now_ns - started_ns > keeper->deadline_ns)
 		return keeper_complain_overdue(keeper, oldest->job.operation, &keeper->why);
-	return grid_is_up(keeper) ? grid_check(keeper->grid, &keeper->why) : 0;
+	if (grid_is_up(keeper))
+		return grid_check(keeper->grid, &keeper->why);
+	if (!keeper->running) /* nothing uses this stream, but a lost context fails every call */
+		TRY_CUDA(cudaStreamQuery(cudaStreamPerThread), &keeper->why);
+	return 0;
 }
 
 static bool has_work(void *context)
@@ -156,7 +160,7 @@ static void idle(struct keeper *keeper, int64_t now_ns)
 	}
 	doze(&keeper->doze, has_work, keeper,
 	     load_relaxed(&keeper->unpin_count) ? PAUSE_GAP_NS
-	     : resting                          ? 0
+	     : resting                          ? ENGINE_RESTING_TEND_NS
 						: CHECK_PERIOD_NS);
 }
 

@@ -9,6 +9,13 @@
 
 extern const void *const built_in_resident, *const built_in_one_block;
 
+/* Or any producer could run one block past the deadline, and so end the server, by size alone. */
+static void limit_pixels(struct pixring_rule *rule)
+{
+	if (!rule->max_pixels)
+		rule->max_pixels = 1 << 24;
+}
+
 static int list_operation(struct module *module, const struct pixring_signature *signature,
 			  const char *file, struct catalogue *catalogue, struct complaint *why)
 {
@@ -16,9 +23,14 @@ static int list_operation(struct module *module, const struct pixring_signature 
 		return complain(why, -EEXIST,
 				"%s: there is already an operation called \"%s\"; rename it", file,
 				signature->name);
-	catalogue->loaded[catalogue->loaded_count++] =
-		(struct operation){ .signature = *signature,
-				    .params_bytes = sizeof(union pixring_params) };
+
+	struct operation *listed = &catalogue->loaded[catalogue->loaded_count++];
+
+	*listed = (struct operation){ .signature = *signature,
+				      .params_bytes = sizeof(union pixring_params) };
+	limit_pixels(&listed->signature.input);
+	limit_pixels(&listed->signature.operand);
+	limit_pixels(&listed->signature.output);
 	if (signature->shared_bytes > module->shared_bytes)
 		module->shared_bytes = signature->shared_bytes;
 	return 0;

@@ -9,12 +9,13 @@
  *   job     has passed the checks that the operation declared. Its pixels are in a producer's
  *           memory: reading them is slow, and they may change between two reads, so no index,
  *           divisor or loop bound may assume that two reads agree. Never read them through
- *           __ldg() or `const __restrict__`.
+ *           __ldg() or `const __restrict__`. Never write an input: it may be a copy, even in place.
  *   shared  is the declared amount of shared memory, 16-byte aligned. It holds what other
  *           producers' jobs left there: write before reading.
  *   result  is in shared memory too, starts as 0, and goes back in the completion.
  *
- * Thread 0's return value is the request's status: 0 or -errno. */
+ * Thread 0's return value is the request's status: 0 or -errno. Anything else, and the errors
+ * that pixring.h keeps for the connection, become -EINVAL. */
 #ifndef PIXRING_OPERATION_CUH
 #define PIXRING_OPERATION_CUH
 

@@ -39,7 +39,11 @@ __device__ inline int run_job(const pixring_job &job, pixring_result &result)
 		FOR_EACH_BUILT_IN(RUN_BUILT_IN)
 		FOR_EACH_LOADED(RUN_LOADED)
 	}
-	return status <= 0 && status > -4096 ? status : -PIXRING_EINVAL;
+	/* -EIO, -ECHILD, -ECONNRESET and -ETIMEDOUT tell a producer about its connection. */
+	if (status && (status > 0 || status <= -4096 || status == -5 || status == -10 ||
+		       status == -104 || status == -110))
+		return -PIXRING_EINVAL;
+	return status;
 }
 
 #ifndef WITHOUT_ONE_BLOCK

@@ -86,7 +86,13 @@ static void *work(void *context)
 static bool cpu_enqueue(struct engine *engine, const struct task *task)
 {
 	struct cpu_engine *cpu = (struct cpu_engine *)engine;
-	int worker = dispatch_send(&cpu->dispatch, task);
+
+	/* Long tasks leave one thread to the short ones. */
+	if (task->work_ns > BLOCK_BUDGET_NS && cpu->dispatch.long_tasks &&
+	    cpu->dispatch.long_tasks + 1 >= engine->blocks)
+		return false;
+
+	const int worker = dispatch_send(&cpu->dispatch, task);
 
 	if (worker < 0)
 		return false;
@@ -204,7 +210,7 @@ int cpu_engine_open(struct engine **engine, const struct engine_config *config,
 		.blocks = workers,
 		.threads = 1,
 		.window_ns = (uint64_t)workers * BLOCK_BUDGET_NS / 2,
-		.max_work_ns = SECOND,
+		.max_work_ns = 20 * SECOND,
 		/* With few cores, a spinner keeps the thread that it waits for from running. */
 		.spin_ns = cores < 4 ? 1 * MICROSECOND : 20 * MICROSECOND,
 	};

@@ -47,6 +47,7 @@ struct relay {
 	struct producer *places;
 	uint64_t max_work_ns, window_ns;
 	int64_t idle_ns;
+	bool on_cores; /* the engine is the cpu engine */
 
 	uint64_t charged_ns;    /* all work in the engine */
 	uint32_t charged_count; /* of producers that have some of it */
@@ -110,6 +111,8 @@ static void take(struct relay *relay, struct producer *producer)
 			      &producer->shape, &task->job);
 
 	task->work_ns = producer->shape.work_ns;
+	if (!reason && relay->on_cores)
+		task->work_ns *= producer->shape.operation->core_factor;
 	if (!reason && task->work_ns > relay->max_work_ns)
 		reason = PIXRING_REASON_WORK_LIMIT;
 	if (reason) {
@@ -327,8 +330,8 @@ static void keep_time(struct relay *relay)
 		relay->progressed_ns = now_ns;
 	} else if (!relay->busy_count && !relay->exiting) {
 		relay->engine->rest(relay->engine);
-		doze(&relay->doze, has_notes, relay, 0);
-		relay->progressed = true;
+		doze(&relay->doze, has_notes, relay, ENGINE_RESTING_TEND_NS);
+		relay->progressed = has_notes(relay);
 	} else if (now_ns - relay->progressed_ns > relay->engine->spin_ns) {
 		sched_yield();
 		relay->progressed_ns = now_ns;
@@ -374,6 +377,7 @@ int relay_open(struct relay **opened, struct engine *engine, const struct config
 	relay->max_work_ns = config->max_work_ns ? config->max_work_ns : engine->max_work_ns;
 	relay->window_ns = engine->window_ns;
 	relay->idle_ns = config->idle_ns;
+	relay->on_cores = !engine->device[0];
 	relay->news = news;
 
 	int error = pthread_create(&relay->thread, NULL, relay_run, relay);

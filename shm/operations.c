@@ -121,25 +121,27 @@ static uint64_t restore_ns(const struct pixring_job *job)
 	}
 
 static const struct operation built_in[] = {
-	[PIXRING_QUANTIZE] = { IMAGE_TO_IMAGE("quantize", GREY), 8, check_quantize, NULL },
-	[PIXRING_EQUALIZE] = { IMAGE_TO_IMAGE("equalize", GREY), 0, NULL, NULL },
-	[PIXRING_CLAHE] = { IMAGE_TO_IMAGE("clahe", GREY), 16, check_clahe, clahe_ns },
+	[PIXRING_QUANTIZE] = { IMAGE_TO_IMAGE("quantize", GREY), 8, check_quantize, NULL, 2 },
+	[PIXRING_EQUALIZE] = { IMAGE_TO_IMAGE("equalize", GREY), 0, NULL, NULL, 2 },
+	[PIXRING_CLAHE] = { IMAGE_TO_IMAGE("clahe", GREY), 16, check_clahe, clahe_ns, 20 },
 	[PIXRING_HISTOGRAM] = { { .name = "histogram",
 				  .input = { .types = GREY | PIXRING_TAKES(U32),
 					     .max_channels = PIXRING_MAX_CHANNELS },
 				  .output = { .types = PIXRING_TAKES(U32) } },
 				8,
 				check_histogram,
-				NULL },
+				NULL,
+				2 },
 	[PIXRING_MATCH] = { { .name = "match",
 			      .input = { .types = PIXRING_TAKES(U8) },
 			      .operand = { .types = PIXRING_TAKES(U8) } },
 			    4,
 			    check_match,
-			    match_ns },
+			    match_ns,
+			    200 },
 	[PIXRING_RESTORE] = { IMAGE_TO_IMAGE("restore", PIXRING_TAKES(U8)), 12, check_restore,
-			      restore_ns },
-	[PIXRING_INVERT] = { IMAGE_TO_IMAGE("invert", GREY), 0, NULL, NULL },
+			      restore_ns, 50 },
+	[PIXRING_INVERT] = { IMAGE_TO_IMAGE("invert", GREY), 0, NULL, NULL, 2 },
 };
 
 #define BUILT_IN_END (sizeof(built_in) / sizeof(*built_in))
@@ -164,11 +166,20 @@ uint32_t operation_lookup(const struct catalogue *catalogue, const char *name)
 	return 0;
 }
 
+/* A row that stands apart takes a packet of the link, however short it is. */
+static uint64_t link_bytes(const struct pixring_image *image)
+{
+	const uint64_t row_bytes = image_row_bytes(image);
+
+	return (image->stride != row_bytes && row_bytes < 64 ? 64 : row_bytes) * image->height;
+}
+
 /* On an H100 a block spends about 2 us on any job, and moves 4 bytes a nanosecond. */
 uint64_t operation_work_ns(const struct operation *operation, const struct pixring_job *job)
 {
-	uint64_t bytes =
-		image_bytes(&job->input) + image_bytes(&job->operand) + image_bytes(&job->output);
+	const uint64_t bytes =
+		link_bytes(&job->input) + link_bytes(&job->operand) + link_bytes(&job->output);
 
-	return 2000 + bytes / 4 + (operation->compute_ns ? operation->compute_ns(job) : 0);
+	return 2000 + bytes / 4 +
+	       (operation->compute_ns ? operation->compute_ns(job) : operation->signature.work_ns);
 }

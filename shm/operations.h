@@ -14,6 +14,7 @@ struct operation {
 	enum pixring_reason (*check)(struct pixring_job *job);
 	/* The time that one block would compute for, beyond moving the bytes. May be NULL. */
 	uint64_t (*compute_ns)(const struct pixring_job *job);
+	uint32_t core_factor; /* about how many times longer than a block the reference takes */
 };
 
 /* The operations that one engine serves: the built-in ones, and these. */

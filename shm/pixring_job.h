@@ -21,7 +21,7 @@ struct pixring_rule {
 	uint32_t types;        /* PIXRING_TAKES(); 0: the operation has no such image */
 	uint32_t like_input;   /* PIXRING_SAME_* */
 	uint32_t max_channels; /* 0: one */
-	uint32_t max_pixels;   /* 0: PIXRING_MAX_PIXELS */
+	uint32_t max_pixels;   /* 0: 2^24 for a loaded operation */
 };
 
 struct pixring_signature {
@@ -29,6 +29,7 @@ struct pixring_signature {
 	struct pixring_rule input, operand, output;
 	uint32_t in_place;     /* nonzero: the output may be the very view that the input is */
 	uint32_t shared_bytes; /* of block-shared memory */
+	uint32_t work_ns;      /* how long a job may compute for, beyond moving its bytes */
 };
 
 #endif

@@ -18,6 +18,8 @@
 
 #define SEGMENT_MAGIC 0x676e6972786970u /* "pixring" */
 #define MAX_SEGMENTS 64
+#define NO_SEGMENT 255                   /* for ever: it stands for an address that is in none */
+#define REQUEST_UNKNOWN_FIELD (1u << 31) /* a flag that every server refuses */
 #define MAX_DEPTH 4096
 
 /* Counts start just short of their wrap, so that every run exercises it. No sequence of the first
@@ -34,7 +36,8 @@ struct wire_image {
 
 struct request {
 	uint32_t operation;
-	uint32_t flags; /* none yet */
+	uint32_t
+		flags; /* none yet; a library passes on any, so a new one needs an agreed feature */
 	struct wire_image input, operand, output;
 	union pixring_params params;
 	uint64_t reserved;

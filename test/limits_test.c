@@ -99,11 +99,26 @@ Test(limits, max_work_refuses_only_the_request_that_is_past_it)
 	server_start(&server, ON_CPU, "--max-work-ms", "1", NULL);
 
 	struct pixring *ring = connect_to(server.socket);
-	const struct pixring_request under = new_inversion(ring, 1000, 1000);
-	const struct pixring_request over = new_inversion(ring, 2000, 2000);
+	const struct pixring_request under = new_inversion(ring, 900, 1000);
+	const struct pixring_request over = new_inversion(ring, 1100, 1000);
 
 	assert_fails(pixring_run(ring, &over, NULL), -E2BIG, "--max-work-ms");
 	cr_assert_eq(pixring_run(ring, &under, NULL), 0);
+	pixring_close(ring);
+	server_stop(&server);
+}
+
+Test(limits, the_cpu_engine_refuses_a_match_that_would_take_a_core_minutes)
+{
+	server_start(&server, ON_CPU, NULL);
+
+	struct pixring *ring = connect_to(server.socket);
+	uint8_t *pixels = must_alloc(ring, (size_t)1300 * 1300);
+	struct pixring_request request;
+
+	pixring_prep_match(&request, pixring_grey(pixels, 1300, 1300),
+			   pixring_grey(pixels, 512, 512), 0);
+	assert_fails(pixring_run(ring, &request, NULL), -E2BIG, "--max-work-ms");
 	pixring_close(ring);
 	server_stop(&server);
 }

@@ -137,6 +137,9 @@ static void check_declarations_are_enforced(void)
 	cr_assert_eq(complete(ring, &request).reason, PIXRING_REASON_SHAPE);
 	request.operation++;
 	cr_assert_eq(complete(ring, &request).reason, PIXRING_REASON_OPERATION);
+	request = request_for("threshold"); /* which declares no limit */
+	request.input = request.output = pixring_grey(memory, 4097, 4096);
+	cr_assert_eq(complete(ring, &request).reason, PIXRING_REASON_IMAGE_LIMIT);
 }
 
 Test(loaded, examples_equal_their_cpu_versions_and_built_ins_still_work)
@@ -193,6 +196,8 @@ static void check_fatal(uint32_t how, const char *words)
 	struct pixring_request request = request_for("unruly");
 
 	request.params.u32[1] = 12345; /* a status that is no -errno */
+	cr_assert_eq(complete(ring, &request).status, -EINVAL);
+	request.params.i32[1] = -ECONNRESET; /* one that would mean a dead server */
 	cr_assert_eq(complete(ring, &request).status, -EINVAL);
 	request.params.u32[0] = how;
 	cr_assert_eq(complete(ring, &request).status, -EIO);

@@ -99,14 +99,14 @@ static inline int64_t deadline_after(int64_t timeout_ns)
 /* Maps the next segment and closes `fd`. All but its first `reserved` bytes can be allocated. */
 int heap_add(struct pixring *ring, int fd, uint64_t bytes, uint64_t reserved);
 
-/* The number of the segment that holds `address`, or MAX_SEGMENTS. */
+/* The number of the segment that holds `address`, or NO_SEGMENT. */
 static inline uint32_t heap_segment_of(const struct pixring *ring, const void *address)
 {
 	for (uint32_t i = 0; i < ring->segment_count; i++)
 		if ((uintptr_t)address - (uintptr_t)ring->segments[i].base <
 		    ring->segments[i].bytes)
 			return i;
-	return MAX_SEGMENTS;
+	return NO_SEGMENT;
 }
 
 /* queue.c */

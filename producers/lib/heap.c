@@ -149,7 +149,7 @@ int pixring_free(struct pixring *ring, void *buffer)
 
 	if (!buffer)
 		return 0;
-	if (key.segment != MAX_SEGMENTS) {
+	if (key.segment != NO_SEGMENT) {
 		key.offset = (uint8_t *)buffer - ring->segments[key.segment].base;
 		extent = bsearch(&key, ring->extents, ring->extent_count, sizeof(key),
 				 compare_extents);

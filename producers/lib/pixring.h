@@ -97,7 +97,8 @@ void pixring_close(struct pixring *ring);
 
 /* Allocates a 128-byte-aligned buffer that the server can reach. It never moves, and stays mapped
  * until pixring_close() whatever becomes of the server. May block to ask for one more segment,
- * and then fails as pixring_connect() does for want of memory. */
+ * and then fails as pixring_connect() does for want of memory, or with -EBUSY while a segment that
+ * timed out is still being made. */
 int pixring_alloc(struct pixring *ring, size_t bytes, void **buffer);
 
 /* Lets pixring_alloc() reuse a buffer that no request is using. Never blocks. Takes NULL; returns
@@ -145,7 +146,8 @@ static inline int pixring_run(struct pixring *ring, const struct pixring_request
 int pixring_fd(const struct pixring *ring);
 
 /* Call before each sleep on the descriptor. Never blocks. Returns 0 if the next completion will
- * make it readable, or 1 if pixring_poll() has something to return already, be it an error. */
+ * make it readable, or 1 if pixring_poll() has something to return already, be it an error. A
+ * later pixring_wait() or pixring_run() may use up the wake-up, so arm again after either. */
 int pixring_arm(struct pixring *ring);
 
 /* Finds a built-in or loaded operation by name, or fails with -EOPNOTSUPP. Asks the server, so

@@ -9,16 +9,13 @@
  */
 #define SILENCE_NS (10 * MILLISECOND)
 
-/* The server refuses this flag, which stands for any field that the wire cannot carry. */
-#define FLAG_UNKNOWN_FIELD (1u << 31)
-
 static inline void encode_image(const struct pixring *ring, const struct pixring_image *image,
 				struct wire_image *wire)
 {
-	uint32_t segment = image->width ? heap_segment_of(ring, image->data) : MAX_SEGMENTS;
+	uint32_t segment = image->width ? heap_segment_of(ring, image->data) : NO_SEGMENT;
 
 	*wire = (struct wire_image){
-		.offset = segment == MAX_SEGMENTS
+		.offset = segment == NO_SEGMENT
 				  ? 0
 				  : (uint8_t *)image->data - ring->segments[segment].base,
 		.width = image->width,
@@ -39,7 +36,7 @@ void queue_push(struct pixring *ring, const struct pixring_request *request, uin
 	slot->operation = request->operation;
 	slot->flags = request->flags;
 	if (request->input.reserved | request->operand.reserved | request->output.reserved)
-		slot->flags |= FLAG_UNKNOWN_FIELD;
+		slot->flags |= REQUEST_UNKNOWN_FIELD;
 	encode_image(ring, &request->input, &slot->input);
 	encode_image(ring, &request->operand, &slot->operand);
 	encode_image(ring, &request->output, &slot->output);
@@ -73,7 +70,7 @@ int pixring_submit_sized(struct pixring *ring, const struct pixring_request *req
 
 		if (request_size != sizeof(resized)) {
 			if (!struct_import(&resized, sizeof(resized), request, request_size))
-				resized.flags |= FLAG_UNKNOWN_FIELD;
+				resized.flags |= REQUEST_UNKNOWN_FIELD;
 			request = &resized;
 		}
 		queue_push(ring, request, ring->spare_tickets[--ring->spare_count]);

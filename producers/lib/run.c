@@ -37,7 +37,7 @@ static enum pixring_reason plan(const struct pixring *ring, struct staging *stag
 
 	for (int i = 0; i < IMAGES; i++) {
 		staging->staged[i] = images[i].width && images[i].data &&
-				     heap_segment_of(ring, images[i].data) == MAX_SEGMENTS;
+				     heap_segment_of(ring, images[i].data) == NO_SEGMENT;
 
 		enum pixring_reason reason = staging->staged[i] ? check_geometry(&images[i]) : 0;
 

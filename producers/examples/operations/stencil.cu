@@ -49,4 +49,4 @@ __device__ int stencil(const pixring_job &job, void *shared, pixring_result &res
 
 PIXRING_OPERATION(stencil, .input = { .types = PIXRING_TAKES(F32), .max_pixels = MAX_CELLS },
 		  .output = { PIXRING_TAKES(F32), PIXRING_SAME_SIZE }, .in_place = true,
-		  .shared_bytes = 2 * MAX_CELLS * sizeof(float))
+		  .shared_bytes = 2 * MAX_CELLS * sizeof(float), .work_ns = 100000)
