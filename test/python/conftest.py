@@ -18,6 +18,9 @@ sys.path.insert(0, str(BUILD / "python"))
 for variable, folder in ("PYTHONPATH", BUILD / "python"), ("PATH", BUILD):
     os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
 
+# A shell's background job ignores SIGINT, and so would every program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def socket_folder():
     """pytest's own folders, and $TMPDIR, can be too deep for a socket's address."""
