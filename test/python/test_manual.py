@@ -1,10 +1,13 @@
-"""What the manual quotes from the source is still there."""
+"""What the manual quotes from the source is still there, and its links lead somewhere."""
 
 import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def read(path):
@@ -39,3 +42,14 @@ def test_the_librarys_man_page_has_the_prototypes_that_its_header_has():
     # `make install` makes a link for each name here.
     names = re.findall(r"pixring_\w+", page.split(".SH SYNOPSIS")[0])
     assert set(names) == set(re.findall(r"(\w+)\(", " ".join(declared)))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
