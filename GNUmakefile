@@ -181,7 +181,7 @@ python_package := $(patsubst producers/%,$(BUILD)/%,\
 	$(wildcard producers/python/pixring/*.py* producers/python/pixring/py.typed))
 python_objects := $(call objects,$(wildcard producers/python/extension/*.c))
 typed_python := producers/python/pixring \
-	$(wildcard producers/examples/*.py test/peers/*.py test/report/*.py)
+	$(wildcard producers/examples/*.py test/peers/*.py test/report/*.py docs/images/*.py)
 python_is_new = $(shell $(PYTHON) -c 'import sys; print("yes" * (sys.version_info >= (3, 11)))')
 python_is_old = the Python package needs Python 3.11 or newer, and $(PYTHON) is not
 
