@@ -116,6 +116,5 @@ Test(access, another_user_who_has_taken_the_default_socket_is_not_trusted)
 	server_start(&server, ON_CPU, "--group", "60010", NULL);
 	snprintf(link, sizeof(link), "%s/pixring", server.folder);
 	cr_assert(child_succeeds(in_child(visit_by_default(link))));
-	unlink(link);
 	server_stop(&server);
 }

@@ -6,8 +6,6 @@
 
 #include "test/harness.h"
 
-#define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
-
 /* The built-in operations are numbered from 1 to this. */
 #define ONE_MORE(number, name) +1
 enum {
@@ -69,9 +67,6 @@ struct test_case {
 	struct span memory;
 	uint8_t *before; /* a copy of `memory`, from case_remember() until it is checked */
 };
-
-/* A number from `low` to `high`, both included. */
-uint32_t random_between(uint64_t *state, uint32_t low, uint32_t high);
 
 /* Packed, aligned 8-bit noise with the default parameters, and a template of up to 8 by 8. */
 struct recipe recipe_default(uint32_t operation, uint32_t width, uint32_t height);

@@ -1,13 +1,12 @@
 /* pixringd and the example as programs: options, exit codes, default sockets and signals. */
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "shm/protocol.h"
-#include "test/cases.h"
+#include "test/harness.h"
 #include "test/traffic.h"
 
 static char folder[] = "/tmp/pixring-test-XXXXXX", out[4096], errors[4096];
@@ -29,18 +28,12 @@ static void make_folder(void)
 	unsetenv("NOTIFY_SOCKET");
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *where)
+static void clean_up(void)
 {
-	(void)file, (void)kind, (void)where;
-	return remove(path);
+	remove_folder(folder);
 }
 
-static void remove_folder(void)
-{
-	nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-}
-
-TestSuite(command, .init = make_folder, .fini = remove_folder, .timeout = TEST_TIMEOUT_S);
+TestSuite(command, .init = make_folder, .fini = clean_up, .timeout = TEST_TIMEOUT_S);
 
 struct program {
 	pid_t pid;

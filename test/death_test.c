@@ -3,7 +3,7 @@
 #include <glob.h>
 #include <sys/wait.h>
 
-#include "test/cases.h"
+#include "test/harness.h"
 #include "test/traffic.h"
 
 TestSuite(death, .timeout = TEST_TIMEOUT_S);

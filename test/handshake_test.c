@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "server/control.h"
-#include "test/cases.h"
+#include "test/harness.h"
 #include "test/traffic.h"
 #include "test/wire.h"
 

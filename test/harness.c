@@ -119,17 +119,6 @@ static bool launch(struct server *server, const char *const *options)
 	return serving;
 }
 
-static void remove_folder(const struct server *server)
-{
-	char *lock = join(server->folder, "socket.lock");
-
-	unlink(lock);
-	unlink(server->socket);
-	unlink(server->log);
-	rmdir(server->folder);
-	free(lock);
-}
-
 int server_wait(struct server *server, int signal)
 {
 	int status = -1;
@@ -194,7 +183,7 @@ ReportHook(POST_ALL)(struct criterion_global_stats *statistics)
 	char *log = server_log(&shared);
 
 	(void)statistics;
-	remove_folder(&shared);
+	remove_folder(shared.folder);
 	if (was_used && status) {
 		fprintf(stderr, "the shared server ended with wait status %#x:\n%s", status, log);
 		_exit(1);
@@ -216,22 +205,8 @@ const char *shared_socket(void)
 
 struct pixring *connect_to(const char *socket)
 {
-	struct pixring *ring;
-	int status =
-		pixring_connect(&ring, &(struct pixring_options){ .socket = socket,
-								  .timeout_ns = 4 * PATIENCE_NS });
-
-	cr_assert_eq(status, 0, "%s", pixring_error());
-	return ring;
-}
-
-void *must_alloc(struct pixring *ring, size_t bytes)
-{
-	void *buffer;
-	int status = pixring_alloc(ring, bytes, &buffer);
-
-	cr_assert_eq(status, 0, "%s", pixring_error());
-	return buffer;
+	return require_connection(
+		(struct pixring_options){ .socket = socket, .timeout_ns = 4 * PATIENCE_NS });
 }
 
 void server_start(struct server *server, ...)
@@ -264,7 +239,7 @@ void server_stop(struct server *server)
 	const int status = server->pid ? server_wait(server, SIGTERM) : 0;
 	char *log = server_log(server);
 
-	remove_folder(server);
+	remove_folder(server->folder);
 	cr_assert_eq(status, 0, "the server ended with wait status %#x: %s", status, log);
 	free(log);
 }
@@ -289,6 +264,11 @@ uint64_t random_next(uint64_t *state)
 	mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
 	mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
 	return mixed ^ mixed >> 31;
+}
+
+uint32_t random_between(uint64_t *state, uint32_t low, uint32_t high)
+{
+	return low + (uint32_t)(random_next(state) % ((uint64_t)high - low + 1));
 }
 
 void random_fill(uint64_t *state, void *bytes, size_t count)

@@ -1,7 +1,7 @@
 /* Real servers for the Criterion suites. The suite program tests one engine at a time: the one
  * that $PIXRING_TEST_ENGINE names (cpu, queue, streams or auto; cpu if unset), with its request
  * rings where $PIXRING_TEST_REQUEST_MEMORY says (host or gpu). Where that engine cannot run, these
- * calls skip the test, or fail it if $PIXRING_TEST_NEED_GPU is set. All failures are assertions. */
+ * calls skip the test, or fail it if $PIXRING_TEST_NEED_GPU is set. Any failure fails the test. */
 #ifndef TEST_HARNESS_H
 #define TEST_HARNESS_H
 
@@ -29,7 +29,6 @@ const char *shared_socket(void);
 
 /* A producer with default options. */
 struct pixring *connect_to(const char *socket);
-void *must_alloc(struct pixring *ring, size_t bytes);
 
 /* A server of one test's own. It dies with the test. */
 struct server {
@@ -80,8 +79,9 @@ struct engine *open_test_engine(struct engine_config config);
 			cr_skip_test("this user cannot " what);                                    \
 	} while (0)
 
-/* A seeded stream of random numbers, and of bytes. */
+/* A seeded stream of random numbers, and of bytes. `low` and `high` are both included. */
 uint64_t random_next(uint64_t *state);
+uint32_t random_between(uint64_t *state, uint32_t low, uint32_t high);
 void random_fill(uint64_t *state, void *bytes, size_t count);
 
 #endif

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "test/cases.h"
+#include "test/harness.h"
 #include "test/traffic.h"
 #include "test/wire.h"
 

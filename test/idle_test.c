@@ -1,5 +1,5 @@
 /* A server that parks producers, gives up its engine and renews its grid loses no request. */
-#include "test/cases.h"
+#include "test/harness.h"
 #include "test/traffic.h"
 #include "test/wire.h"
 

@@ -1,6 +1,7 @@
 #include "test/process.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -70,6 +71,17 @@ void *shared_with_children(size_t bytes)
 	return memory;
 }
 
+static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *where)
+{
+	(void)file, (void)kind, (void)where;
+	return remove(path);
+}
+
+void remove_folder(const char *path)
+{
+	nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
 struct pixring *require_connection(struct pixring_options options)
 {
 	struct pixring *ring;
@@ -79,7 +91,7 @@ struct pixring *require_connection(struct pixring_options options)
 	return ring;
 }
 
-void *require_buffer(struct pixring *ring, size_t bytes)
+void *must_alloc(struct pixring *ring, size_t bytes)
 {
 	void *buffer;
 
@@ -90,7 +102,7 @@ void *require_buffer(struct pixring *ring, size_t bytes)
 struct pixring_request new_inversion(struct pixring *ring, uint32_t width, uint32_t height)
 {
 	const size_t pixels = (size_t)width * height;
-	uint8_t *zeros = require_buffer(ring, 2 * pixels);
+	uint8_t *zeros = must_alloc(ring, 2 * pixels);
 	struct pixring_request request;
 
 	memset(zeros, 0, 2 * pixels);

@@ -1,5 +1,5 @@
 /* Child processes, and what can be seen of a server from outside. This needs no Criterion, whose
- * assertions do not work in a child_pid_ child: a failure here prints its cause and aborts. */
+ * assertions do not work in a forked child: a failure here prints its cause and aborts. */
 #ifndef TEST_PROCESS_H
 #define TEST_PROCESS_H
 
@@ -13,6 +13,8 @@
 #include "pixring.h"
 #include "shm/clock.h"
 #include "shm/order.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
 
 /* How long a test waits for something that should come at once. */
 #define PATIENCE_NS (60 * SECOND)
@@ -52,8 +54,11 @@ void child_kill(pid_t child);
 /* Zeroed memory that children share with their parent. */
 void *shared_with_children(size_t bytes);
 
+/* Removes a temporary folder with all that is in it. */
+void remove_folder(const char *path);
+
 struct pixring *require_connection(struct pixring_options options);
-void *require_buffer(struct pixring *ring, size_t bytes);
+void *must_alloc(struct pixring *ring, size_t bytes);
 
 /* A request to invert a new buffer of zeros, into another. */
 struct pixring_request new_inversion(struct pixring *ring, uint32_t width, uint32_t height);

@@ -3,11 +3,6 @@
 
 #include <sys/param.h>
 
-uint32_t random_between(uint64_t *state, uint32_t low, uint32_t high)
-{
-	return low + (uint32_t)(random_next(state) % ((uint64_t)high - low + 1));
-}
-
 static bool one_in(uint64_t *state, uint32_t count)
 {
 	return random_between(state, 1, count) == 1;

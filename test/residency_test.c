@@ -1,5 +1,5 @@
 /* The count of blocks that can be resident. */
-#include "test/cases.h"
+#include "test/harness.h"
 
 TestSuite(residency, .timeout = TEST_TIMEOUT_S);
 

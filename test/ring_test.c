@@ -1,7 +1,7 @@
 /* The rings on their own: a producer's pair, and the blocks'. One thread plays both ends. */
 #include "gpu/dispatch.c" /* NOLINT(bugprone-suspicious-include): to move its private counts */
 #include "shm/fifo.h"
-#include "test/cases.h"
+#include "test/harness.h"
 
 TestSuite(ring, .timeout = TEST_TIMEOUT_S);
 

@@ -107,7 +107,7 @@ void traffic_fill(struct traffic *traffic)
 		if (errand->scene)
 			continue;
 		errand->scene = choose_scene(&traffic->plan);
-		errand->buffer = require_buffer(traffic->ring, errand->scene->bytes);
+		errand->buffer = must_alloc(traffic->ring, errand->scene->bytes);
 		memcpy(errand->buffer, errand->scene->before, errand->scene->bytes);
 
 		struct pixring_request request = scene_request(errand->scene, errand->buffer);

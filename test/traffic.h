@@ -11,7 +11,7 @@
 struct traffic_plan {
 	const char *socket;
 	uint32_t depth, flags; /* as in struct pixring_options, but depth has no default */
-	uint32_t large_one_in; /* requests has half a million pixels or so; 0: none has */
+	uint32_t large_one_in; /* one request in so many is of half a megapixel; 0: none is */
 	uint32_t seed;
 };
 

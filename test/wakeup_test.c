@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/time.h>
 
-#include "test/cases.h"
+#include "test/harness.h"
 #include "test/traffic.h"
 
 TestSuite(wakeup, .timeout = TEST_TIMEOUT_S);

@@ -21,7 +21,7 @@ static const struct span segments[] = { { first, sizeof(first) },
 					{ NULL, 0 },
 					{ (uint8_t *)((uintptr_t)1 << 62), UINT64_C(1) << 36 } };
 
-#define SEGMENTS (sizeof(segments) / sizeof(*segments))
+#define SEGMENTS COUNT_OF(segments)
 
 /* The input ends where its segment does, so that small changes cross the line. */
 static struct request sound_request(uint32_t operation)

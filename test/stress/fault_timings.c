@@ -33,7 +33,7 @@ static struct pixring *producer_holding(size_t bytes)
 	struct pixring *ring =
 		require_connection((struct pixring_options){ .socket = server.socket });
 
-	require_buffer(ring, bytes);
+	must_alloc(ring, bytes);
 	return ring;
 }
 
@@ -77,7 +77,7 @@ static int collect(struct pixring *ring, enum manner manner, int epoll)
 static void work_until_error(enum manner manner, int64_t *when_ns)
 {
 	struct pixring *ring = producer_holding(0);
-	const struct pixring_image image = pixring_grey(require_buffer(ring, 4096), 64, 64);
+	const struct pixring_image image = pixring_grey(must_alloc(ring, 4096), 64, 64);
 	const int epoll = epoll_create1(0);
 	struct pixring_request request;
 	int status = 0;
@@ -91,16 +91,6 @@ static void work_until_error(enum manner manner, int64_t *when_ns)
 		store_relaxed(when_ns, status ? clock_ns() : -1);
 	}
 	require(status == -ECONNRESET);
-}
-
-static void remove_leftovers(void)
-{
-	char lock[sizeof(server.socket) + sizeof(".lock")];
-
-	snprintf(lock, sizeof(lock), "%s.lock", server.socket);
-	unlink(lock);
-	unlink(server.socket);
-	rmdir(dirname(lock));
 }
 
 /* The server dies with 1 GiB pinned, which makes it slower to go. */
@@ -126,7 +116,7 @@ static void time_death(void)
 		print_figure(figures[manner], when_ns[manner] - killed_ns);
 	}
 	pixring_close(holder);
-	remove_leftovers();
+	remove_folder(dirname(server.socket));
 }
 
 int main(int argc, char **argv)

@@ -8,7 +8,7 @@
 static void time_requests(struct probe *probe, const char *socket)
 {
 	struct pixring *ring = require_connection((struct pixring_options){ .socket = socket });
-	uint8_t *input = require_buffer(ring, PIXELS), *output = require_buffer(ring, PIXELS);
+	uint8_t *input = must_alloc(ring, PIXELS), *output = must_alloc(ring, PIXELS);
 	uint8_t right[PIXELS];
 	struct pixring_request request;
 
