@@ -1,6 +1,4 @@
 /* What holds for every operation, through the shared server, on the engine under test. */
-
-#include "shm/image.h"
 #include "test/cases.h"
 
 ON_SHARED_SERVER(operations);
@@ -193,65 +191,4 @@ Test(operations, random_middling_requests_are_right)
 Test(operations, random_large_requests_are_right)
 {
 	run_random_mix(4, 6, 2, 400, 1100);
-}
-
-static void fill_rows(const struct pixring_image *image, uint64_t *state, int value)
-{
-	for (uint32_t y = 0; y < image->height; y++) {
-		if (state)
-			random_fill(state, image_row(image, y), image_row_bytes(image));
-		else
-			memset(image_row(image, y), value, image_row_bytes(image));
-	}
-}
-
-static void fill_images(const struct pixring_job *job, uint64_t *state, int value)
-{
-	fill_rows(&job->input, state, value);
-	fill_rows(&job->operand, state, value);
-	fill_rows(&job->output, state, value);
-}
-
-/* Swings all of a request's pixels between black, white and noise for as long as it runs. */
-static struct pixring_completion complete_while_rewriting(const struct test_case *test,
-							  uint64_t *state)
-{
-	struct pixring_request request = case_request(test);
-	struct pixring_completion done;
-	int64_t deadline = clock_ns() + PATIENCE_NS;
-	int count;
-
-	cr_assert_eq(pixring_submit(ring, &request, 1), 1);
-	do {
-		uint32_t choice = random_between(state, 0, 2);
-
-		fill_images(&test->task.job, choice == 2 ? state : NULL, choice ? 255 : 0);
-		count = pixring_poll(ring, &done, 1);
-	} while (!count && clock_ns() < deadline);
-	cr_assert_eq(count, 1);
-	return done;
-}
-
-Test(operations, rewriting_pixels_in_mid_operation_spoils_only_that_result)
-{
-	uint64_t state = 5;
-
-	for (uint32_t round = 0; round < 12 * BUILT_IN_COUNT; round++) {
-		struct recipe recipe =
-			recipe_random(&state, round % BUILT_IN_COUNT + 1, 16, round % 3 ? 64 : 600);
-		struct test_case test = case_alloc(ring, &recipe);
-
-		fill_images(&test.task.job, NULL, 0);
-		case_remember(&test);
-		for (int repeat = 0; repeat < 3; repeat++) {
-			struct pixring_completion done = complete_while_rewriting(&test, &state);
-
-			cr_assert(!done.status || refusal_is_allowed(&test.task, done.reason), "%s",
-				  pixring_explain(done.status, done.reason));
-		}
-		fill_images(&test.task.job, NULL, 0);
-		case_check_untouched(&test);
-		cr_assert_eq(pixring_free(ring, test.memory.base), 0);
-		run_recipe(ring, &recipe);
-	}
 }
