@@ -145,18 +145,22 @@ Test(mischief, a_request_that_changes_after_it_is_published_is_served_as_checked
 {
 	const pid_t changer = in_child(keep_changing(wire.rings.requests));
 	struct response response;
-	unsigned served = 0;
+	unsigned served = 0, refused = 0;
 
-	for (const int64_t until_ns = clock_ns() + 200 * MILLISECOND; clock_ns() < until_ns;) {
+	/* However late the changer gets a core, this goes on until it has both won and lost. */
+	for (const int64_t until_ns = clock_ns() + 200 * MILLISECOND;
+	     clock_ns() < until_ns || !served || !refused;) {
+		cr_assert_lt(clock_ns(), until_ns + PATIENCE_NS, "%u served, %u refused", served,
+			     refused);
 		for (int i = 0; i < DEPTH; i++)
 			wire_submit(&wire, wire_inversion(&wire));
 		for (int i = 0; i < DEPTH; i++) {
 			cr_assert(wire_collect(&wire, &response));
 			cr_assert(!response.status || reason_text(response.reason));
 			served += !response.status;
+			refused += !!response.status;
 		}
 	}
-	cr_assert_gt(served, 0);
 	child_kill(changer);
 	wire_require_service(&wire, 1);
 	leave();
