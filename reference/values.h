@@ -1,4 +1,4 @@
-/* Reading and writing single values, for the files of this folder. */
+/* Reading and writing single values of a view. */
 #ifndef REFERENCE_VALUES_H
 #define REFERENCE_VALUES_H
 

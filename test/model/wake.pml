@@ -80,7 +80,7 @@ end:	do
 		notes--;
 		roused = false;
 		busy = true
-	:: busy && memory[SUBMITTED] > answered -> /* respond() and wake_sleepers() */
+	:: busy && memory[SUBMITTED] > answered -> /* respond() and publish_and_wake() */
 		answered++;
 		store_release(ANSWERED, answered);
 #ifndef WITHOUT_RESPOND_FENCE
