@@ -1,6 +1,6 @@
 /* One producer's load, and the tally of what became of it. */
-#ifndef BENCH_GENERATOR_H
-#define BENCH_GENERATOR_H
+#ifndef PRODUCERS_BENCH_GENERATOR_H
+#define PRODUCERS_BENCH_GENERATOR_H
 
 #include "producers/bench/latencies.h"
 #include "producers/bench/port.h"

@@ -1,8 +1,8 @@
 /* A histogram of durations, of fixed size. It is exact below 512 ns; above that each doubling has
  * 256 buckets, so a percentile is within 0.2% of a duration that was recorded. All zero is empty.
  */
-#ifndef BENCH_LATENCIES_H
-#define BENCH_LATENCIES_H
+#ifndef PRODUCERS_BENCH_LATENCIES_H
+#define PRODUCERS_BENCH_LATENCIES_H
 
 #include <stdint.h>
 

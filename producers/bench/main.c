@@ -1,11 +1,11 @@
 /* pixring-bench: puts a load on an engine or a server, times it and checks what comes back. */
 #include <err.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
 #include "producers/bench/processes.h"
+#include "producers/bench/summary.h"
 #include "producers/common/private_server.h"
 #include "server/engines.h"
 #include "shm/clock.h"
@@ -21,16 +21,6 @@ static void choose_depth(struct options *options, const struct workload *workloa
 		options->depth = MIN(MAX(MIN(wanted, room), 2), MAX_DEPTH);
 }
 
-/* Whether the threads that would spin outnumber the cores. */
-static bool is_crowded(const struct options *options, const struct setting *setting)
-{
-	uint32_t spinners = options->producers + 1 + (*setting->device ? 0 : setting->blocks);
-	cpu_set_t cores;
-
-	return sched_getaffinity(0, sizeof(cores), &cores) == 0 &&
-	       spinners > (uint32_t)CPU_COUNT(&cores);
-}
-
 static int run_in_process(struct options *options, const struct workload *workload,
 			  struct tally *tally)
 {
@@ -42,12 +32,8 @@ static int run_in_process(struct options *options, const struct workload *worklo
 	if (*why.text)
 		warnx("%s", why.text);
 
-	struct setting setting = { .blocks = engine->blocks, .threads = engine->threads };
+	struct setting setting = setting_of_engine(engine, options);
 
-	snprintf(setting.engine, sizeof(setting.engine), "%s", engine->name);
-	memcpy(setting.device, engine->device, sizeof(setting.device));
-	strcpy(setting.request_memory, engine->requests_in_gpu ? "gpu" : "host");
-	setting.crowded = is_crowded(options, &setting);
 	/* As much as the relay would let through. */
 	choose_depth(options, workload, engine->window_ns / workload->work_ns);
 
@@ -67,10 +53,8 @@ static int run_in_process(struct options *options, const struct workload *worklo
 static int run_attached(struct options *options, const struct workload *workload,
 			struct tally *tallies)
 {
-	struct setting setting = { 0 };
+	struct setting setting = setting_of_server(options);
 
-	server_describe(options->socket, &setting);
-	setting.crowded = is_crowded(options, &setting);
 	choose_depth(options, workload, MAX(FILLING_DEPTH / options->producers, 8));
 	if (!processes_run(options, workload, setting.crowded, tallies))
 		return 1;

@@ -1,6 +1,6 @@
 /* The command line. docs/man/pixring-bench.1 describes each option. */
-#ifndef BENCH_OPTIONS_H
-#define BENCH_OPTIONS_H
+#ifndef PRODUCERS_BENCH_OPTIONS_H
+#define PRODUCERS_BENCH_OPTIONS_H
 
 #include "gpu/engine.h"
 #include "producers/bench/scene.h"

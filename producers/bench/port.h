@@ -1,8 +1,8 @@
 /* Where a generator's requests go: to an engine in this process, or through libpixring to a server.
  * A port has `depth` buffers, and a request is known by its buffer's number. Opening one exits on
  * failure, with the cause. */
-#ifndef BENCH_PORT_H
-#define BENCH_PORT_H
+#ifndef PRODUCERS_BENCH_PORT_H
+#define PRODUCERS_BENCH_PORT_H
 
 #include "producers/bench/workload.h"
 

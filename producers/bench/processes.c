@@ -3,38 +3,12 @@
 #include <err.h>
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "shm/clock.h"
-
-/* The server's own fields come first in its status, and their values are left as JSON has them. */
-static void scan_status(const char *json, const char *key, const char *format, void *value)
-{
-	const char *found = strstr(json, key);
-
-	if (found)
-		sscanf(found + strlen(key), format, value);
-}
-
-void server_describe(const char *socket, struct setting *setting)
-{
-	char *json;
-
-	if (pixring_status(&(struct pixring_options){ .socket = socket }, PIXRING_STATUS_JSON,
-			   &json))
-		errx(1, "%s", pixring_error());
-	scan_status(json, "\"engine\":", " \"%15[^\"]", setting->engine);
-	scan_status(json, "\"device\":", " \"%255[^\"]", setting->device);
-	scan_status(json, "\"request_memory\":", " \"%7[^\"]", setting->request_memory);
-	scan_status(json, "\"blocks\":", "%u", &setting->blocks);
-	scan_status(json, "\"threads\":", "%u", &setting->threads);
-	free(json);
-}
 
 /* A barrier is a pipe, which ends when every process has either arrived or died. */
 static void barrier_wait(const int barrier[2])

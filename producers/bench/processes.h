@@ -1,11 +1,8 @@
 /* A run through a server, with a process for each producer. */
-#ifndef BENCH_PROCESSES_H
-#define BENCH_PROCESSES_H
+#ifndef PRODUCERS_BENCH_PROCESSES_H
+#define PRODUCERS_BENCH_PROCESSES_H
 
-#include "producers/bench/summary.h"
-
-/* Asks the server what it is. Exits if none answers. */
-void server_describe(const char *socket, struct setting *setting);
+#include "producers/bench/generator.h"
 
 /* `tallies` is memory that forked children share. Returns false if a producer could not start or
  * died, once standard error has the cause. */

@@ -1,6 +1,6 @@
 /* Seeded pictures to work on. */
-#ifndef BENCH_SCENE_H
-#define BENCH_SCENE_H
+#ifndef PRODUCERS_BENCH_SCENE_H
+#define PRODUCERS_BENCH_SCENE_H
 
 #include "pixring_types.h"
 

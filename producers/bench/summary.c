@@ -198,7 +198,11 @@ int summary_print(const struct options *options, const struct setting *setting,
 		  const struct workload *workload, const struct tally *tallies)
 {
 	struct run run = {
-		options, setting, workload, tallies, MAX(options->producers, 1), 0, { 0 }
+		.options = options,
+		.setting = setting,
+		.workload = workload,
+		.tallies = tallies,
+		.count = MAX(options->producers, 1),
 	};
 	const struct tally *all = &run.all;
 

@@ -85,6 +85,7 @@ static union pixring_result plant_template(const struct pixring_job *job, uint64
 	return planted;
 }
 
+/* The reference for producers/examples/operations/threshold.cu. */
 static void threshold(const struct pixring_job *job)
 {
 	const uint8_t *input = job->input.data;

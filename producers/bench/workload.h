@@ -2,8 +2,8 @@
  *
  * A request's images lie together in one buffer: the input, any template, then any output. A
  * sample is a private model of such a buffer, as it should be once the request is done. */
-#ifndef BENCH_WORKLOAD_H
-#define BENCH_WORKLOAD_H
+#ifndef PRODUCERS_BENCH_WORKLOAD_H
+#define PRODUCERS_BENCH_WORKLOAD_H
 
 #include "pixring.h"
 #include "producers/bench/options.h"
