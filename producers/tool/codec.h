@@ -1,4 +1,6 @@
-/* Leptonica, set up once and kept quiet. */
+/* Leptonica, set up once and kept quiet. It needs the help that this file and mend.h give, but it
+ * loads no modules and holds a grey pixel in one byte. GraphicsMagick takes ten, and its 1.3.40
+ * misreads PGM of 10 to 14 bits; ImageMagick needs modules; FreeImage accepts cut-short files. */
 #ifndef PRODUCERS_TOOL_CODEC_H
 #define PRODUCERS_TOOL_CODEC_H
 

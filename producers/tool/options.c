@@ -10,6 +10,9 @@
 #include "producers/tool/say.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define MAX_DEFAULT_JOBS 16
+
+/* Letters from flags[]: those that every command takes, and those for writing files. */
 #define EVERYWHERE "ShV"
 #define FILES "ofj"
 
@@ -62,7 +65,7 @@ static const struct flag {
 	{ 'J', "json", NULL, "print JSON" },
 	{ 'o', "output", "OUT", "a file for one input, or else a folder" },
 	{ 'f', "format", "EXT", "of the outputs in a folder, such as png (each input's)" },
-	{ 'j', "jobs", "N", "files at once (one a core, up to 16)" },
+	{ 'j', "jobs", "N", "files at once (one a core, from 2 to 16)" },
 	{ 'S', "socket", "PATH", "of the server ($PIXRING_SOCKET, or else the default)" },
 	{ 'h', "help", NULL, "print this" },
 	{ 'V', "version", NULL, "print the version" },
@@ -129,6 +132,24 @@ static float cost(const struct flag *flag)
 	return number;
 }
 
+static double clip_limit(void)
+{
+	double number;
+
+	if (!value_parse(PIXRING_F64, optarg, &number) || number < 0 || number > 256)
+		wrong_usage("--clip takes a number from 0 to 256, not '%s'", optarg);
+	return number;
+}
+
+static const char *extension(void)
+{
+	const char *text = optarg + (*optarg == '.');
+
+	if (!picture_can_write(text))
+		wrong_usage("--format takes " PICTURE_EXTENSIONS ", not '%s'", optarg);
+	return text;
+}
+
 static void add_param(void)
 {
 	static struct layout layout;
@@ -149,6 +170,7 @@ static void set_option(const struct flag *flag)
 	switch (flag->letter) {
 	case 'l': options.levels = whole(flag, optarg, 2, 65536); break;
 	case 'w': options.wrap = true; break;
+	case 'c': options.clip = clip_limit(); break;
 	case 'g': pair(flag, 256, &options.columns, &options.rows); break;
 	case 'A': options.alpha = cost(flag); break;
 	case 'B': options.beta = cost(flag); break;
@@ -163,19 +185,10 @@ static void set_option(const struct flag *flag)
 	case 'b': options.bits = whole(flag, optarg, 9, 16); break;
 	case 'J': options.json = true; break;
 	case 'o': options.output = optarg; break;
+	case 'f': options.format = extension(); break;
 	case 'j': options.jobs = whole(flag, optarg, 1, MAX_JOBS); break;
 	case 'S': options.socket = optarg; break;
 	case 'V': puts("pixring " PIXRING_VERSION); exit(0);
-	case 'c':
-		if (!value_parse(PIXRING_F64, optarg, &options.clip) || options.clip < 0 ||
-		    options.clip > 256)
-			wrong_usage("--clip takes a number from 0 to 256, not '%s'", optarg);
-		break;
-	case 'f':
-		options.format = optarg + (*optarg == '.');
-		if (!picture_can_write(options.format))
-			wrong_usage("--format takes " PICTURE_EXTENSIONS ", not '%s'", optarg);
-		break;
 	}
 }
 /* clang-format on */
@@ -214,8 +227,9 @@ static unsigned default_jobs(void)
 {
 	cpu_set_t cores;
 
-	return sched_getaffinity(0, sizeof(cores), &cores) ? 16
-							   : MAX(2, MIN(CPU_COUNT(&cores), 16));
+	if (sched_getaffinity(0, sizeof(cores), &cores))
+		return MAX_DEFAULT_JOBS; /* there are more cores than a set holds */
+	return MAX(2, MIN(CPU_COUNT(&cores), MAX_DEFAULT_JOBS));
 }
 
 void options_parse(int argc, char **argv)

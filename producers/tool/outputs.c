@@ -32,6 +32,12 @@ static bool is_folder(const char *path)
 	return !stat(path, &about) && S_ISDIR(about.st_mode);
 }
 
+static bool can_write_in(const char *folder)
+{
+	return !access(folder, W_OK | X_OK) ||
+	       say("cannot write in the folder %s: %s", folder, strerror(errno));
+}
+
 static void name_in_folder(struct task *task, const char *folder)
 {
 	const char *name = basename(task->input), *old = extension_of(name);
@@ -114,10 +120,7 @@ static bool name_one_file(struct batch batch, const char *path)
 			    path);
 	task->output = must(strdup(path));
 	refuse_clashes(batch);
-	if (access(*folder ? folder : ".", W_OK | X_OK))
-		return say("cannot write in the folder %s: %s", *folder ? folder : ".",
-			   strerror(errno));
-	return true;
+	return can_write_in(*folder ? folder : ".");
 }
 
 bool batch_name_outputs(struct batch batch)
@@ -140,7 +143,5 @@ bool batch_name_outputs(struct batch batch)
 	refuse_clashes(batch);
 	if (!is_folder(out) && mkdir(out, 0777))
 		return say("cannot make the folder %s: %s", out, strerror(errno));
-	if (access(out, W_OK | X_OK))
-		return say("cannot write in the folder %s: %s", out, strerror(errno));
-	return true;
+	return can_write_in(out);
 }
