@@ -7,6 +7,7 @@ import signal
 import statistics
 import subprocess
 
+import cv2
 import pytest
 from conftest import BUILD, ROOT, serving
 
@@ -40,11 +41,6 @@ def under_way(*words):
 @pytest.fixture
 def attach(server_socket):
     return lambda *words: measure("attach", *words, "--socket", server_socket)
-
-
-@pytest.fixture
-def own_socket(tmp_path_factory):
-    return str(tmp_path_factory.mktemp("s") / "s")
 
 
 @pytest.mark.parametrize("producers", [0, 3])
@@ -162,16 +158,8 @@ def test_overload_ends_and_counts_the_wait_to_be_accepted(attach):
 
 
 def test_a_generator_that_falls_behind_says_so():
-    done = run(
-        "cpu",
-        1e9,
-        "--requests=64",
-        "--depth=64",
-        "--size=512x512",
-        "--buffers=fresh",
-        "--warmup=0",
-        "--json",
-    )
+    words = "--requests=64 --depth=64 --size=512x512 --buffers=fresh --warmup=0 --json"
+    done = run("cpu", 1e9, *words.split())
     assert not json.loads(done.stdout)["generator_kept_up"]
     assert "could not keep up" in done.stderr
 
@@ -192,16 +180,8 @@ def test_a_wrong_result_exits_1(own_socket, monkeypatch, fault, words, count):
     monkeypatch.setenv("PIXRING_TEST_ENGINE", "cpu")
     monkeypatch.delenv("PIXRING_TEST_REQUEST_MEMORY", raising=False)
     with serving(own_socket, "--blocks=1", program="test/faulty-pixringd"):
-        done = run(
-            "attach",
-            0,
-            "--socket",
-            own_socket,
-            "--requests=100",
-            "--depth=2",
-            "--json",
-            *words.split(),
-        )
+        load = "--requests=100", "--depth=2", *words.split()
+        done = run("attach", 0, "--socket", own_socket, "--json", *load)
     assert done.returncode == 1
     assert json.loads(done.stdout)[count] > 0
 
@@ -219,9 +199,9 @@ def test_a_server_that_hangs_or_dies_exits_1(own_socket, fate, count):
     assert json.loads(output)[count] > 0
 
 
-def test_a_signal_ends_a_run_with_its_results_and_leaves_nothing(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("s")
-    monkeypatch.setenv("TMPDIR", str(folder))
+def test_a_signal_ends_a_run_with_its_results_and_leaves_nothing(own_socket, monkeypatch):
+    folder = os.path.dirname(own_socket)
+    monkeypatch.setenv("TMPDIR", folder)
     with under_way("cpu", 0, "--producers=2") as bench:
         assert os.listdir(folder)
         bench.terminate()
@@ -229,9 +209,7 @@ def test_a_signal_ends_a_run_with_its_results_and_leaves_nothing(tmp_path_factor
     assert (bench.returncode, json.loads(output)["lost"], os.listdir(folder)) == (0, 0, [])
 
 
-@pytest.mark.skipif(not (BUILD / "pixring").exists(), reason="the pixring tool is not built")
 def test_the_demo_makes_a_picture_of_four_greys():
-    cv2 = pytest.importorskip("cv2")
     after = BUILD / "demo/after.png"
     after.unlink(missing_ok=True)
     output = subprocess.check_output([ROOT / "producers/examples/demo.sh", BUILD], text=True)

@@ -5,12 +5,10 @@ import re
 import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import serving
 from tool_support import (
     assert_same,
     in_terminal,
@@ -27,21 +25,15 @@ GREY = noise()
 
 
 @pytest.fixture
-def short_folder():
-    """One whose name leaves room for a socket's."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
-
-
-@pytest.fixture
-def no_server(short_folder, monkeypatch):
+def no_server(own_socket, monkeypatch):
     """Gives the folder where the default socket would be, and a private one will be."""
     if os.path.exists("/run/pixring/socket"):
         pytest.skip("this machine runs pixringd as a service")
     monkeypatch.delenv("PIXRING_SOCKET")
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(short_folder))
-    monkeypatch.setenv("TMPDIR", str(short_folder))
-    return short_folder
+    folder = Path(own_socket).parent
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
 
 
 def long_batch():
@@ -116,33 +108,29 @@ def test_a_terminal_shows_progress_and_then_clears_it():
     assert re.fullmatch(r"(\r\d of 9 files)+\r +\r", shown)
 
 
-def test_growing_images_fit_the_memory_that_the_largest_needs(short_folder):
-    socket = short_folder / "socket"
+def test_growing_images_fit_the_memory_that_the_largest_needs(own_socket, start_server):
     rows = [300, 1200, 2500, 3500, 4500, 5000, 9000, 700]
     names = [save(f"{n}.bmp", np.full((n, 1024), n % 251, np.uint8)) for n in rows]
-    with serving(socket, "--max-total-bytes", "6M"):
-        done = pixring("invert", "--socket", socket, "--jobs=4", *names, "-o", "out", status=1)
+    start_server("--max-total-bytes", "6M")
+    done = pixring("invert", "--socket", own_socket, "--jobs=4", *names, "-o", "out", status=1)
     assert re.fullmatch(r"pixring: 9000.bmp: .*--max-.*\n.*1 of 8.*\n", done.stderr)
     for name in set(names) - {"9000.bmp"}:
         assert_same(load(f"out/{name}"), ~load(name))
 
 
-def test_a_servers_death_ends_the_batch(short_folder, monkeypatch):
-    monkeypatch.setenv("PIXRING_SOCKET", str(short_folder / "socket"))
-    with serving(short_folder / "socket") as server, long_batch() as tool:
+def test_a_servers_death_ends_the_batch(own_socket, start_server, monkeypatch):
+    monkeypatch.setenv("PIXRING_SOCKET", own_socket)
+    server = start_server()
+    with long_batch() as tool:
         server.kill()
         messages = tool.communicate(timeout=20)[1]
     assert tool.returncode == 1
     assert re.fullmatch(r".*server has died.*\n.* of 2000 files were not done\n", messages)
 
 
-def test_status_gives_up_on_a_stopped_server(short_folder):
-    with serving(short_folder / "socket") as server:
-        server.send_signal(signal.SIGSTOP)
-        try:
-            assert "did not answer" in refusal("status", "--socket", short_folder / "socket")
-        finally:
-            server.send_signal(signal.SIGCONT)
+def test_status_gives_up_on_a_stopped_server(own_socket, start_server):
+    start_server().send_signal(signal.SIGSTOP)
+    assert "did not answer" in refusal("status", "--socket", own_socket)
 
 
 def test_a_private_server_comes_and_goes(no_server):

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import resource
+import shutil
 import struct
 from pathlib import Path
 
@@ -185,6 +186,10 @@ UNREADABLE = {
     "empty": (b"", "is empty"),
     "text": (b"Dear diary, this is no picture", "not a PNG, JPEG"),
     "GIF": (pillow(GREY, "GIF"), "not a PNG, JPEG"),
+    "WebP": (pillow(RGB, "WEBP"), "not a PNG, JPEG"),
+    "JPEG 2000": (pillow(GREY, "JPEG2000"), "not a PNG, JPEG"),
+    "PostScript": (pillow(GREY, "EPS"), "not a PNG, JPEG"),
+    "SVG": (b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>', "not a PNG, JPEG"),
     "12-bit PGM": (pnm("P5 37 23 4095\n", DEEP >> 4, 16), "maximum value"),
     "PGM to 100": (pnm("P5 37 23 100\n", GREY // 3, 8), "maximum value"),
     "PAM": (b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 1\nMAXVAL 65535\nENDHDR\n\1\2", "PAM"),
@@ -193,6 +198,7 @@ UNREADABLE = {
     "16-bit colour TIFF": (tiff_bytes(DEEP_RGB, 16, 2), "16-bit colour"),
     "16-bit colour PPM": (pnm("P6 7 5 65535\n", DEEP_RGB, 16), "16-bit colour"),
     "16-bit alpha PNG": (png_bytes(DEEP_RGB[..., :2], 16, 4), "16-bit grey with alpha"),
+    "bit fields BMP": (cv2.imencode(".bmp", RGBA)[1].tobytes(), "bit fields"),
     "5-5-5 BMP": (bmp_bytes(DEEP, 16), "16-bit colour"),
     "12-bit TIFF": (tiff_bytes(DEEP >> 4, 12, 1), "bits a sample"),
     "float TIFF": (pillow(GREY.astype(np.float32), "TIFF"), "bits a sample"),
@@ -246,6 +252,14 @@ def test_a_blank_page_is_not_taken_for_a_hollow_file(kind, options):
     assert pixring("histogram", "--bins=2", "page").stdout == "bin,grey\n0,9000000\n1,0\n"
 
 
+@pytest.mark.skipif(shutil.disk_usage("/dev/shm").free < 1 << 30, reason="/dev/shm is small")
+def test_16384_pixels_a_side_are_read():
+    page = Image.new("1", (16384, 16384))
+    page.putpixel((16383, 16383), 1)
+    page.save("page.tif", compression="group4")
+    assert pixring("histogram", "--bins=2", "page.tif").stdout == f"bin,grey\n0,{2**28 - 1}\n1,1\n"
+
+
 def test_damaged_files_fail_alone():
     random = np.random.default_rng(4)
     names = []
@@ -258,6 +272,14 @@ def test_damaged_files_fail_alone():
     messages = pixring("invert", *names, "-o", "out", status=1).stderr
     for name in names:
         assert (f"pixring: {name}: " in messages) != Path("out", name).exists()
+
+
+@pytest.mark.parametrize("stem", ["png:x", "a[0]", "@list", "|true", "%d", "-", "é 1"])
+def test_a_name_is_only_a_name(stem):
+    os.rename(save("in.png", GREY), stem)
+    pixring("invert", "-o", f"{stem}.png", "--", stem)
+    assert sorted(os.listdir()) == [stem, f"{stem}.png"]
+    assert_same(load(f"{stem}.png"), ~GREY)
 
 
 def test_things_that_are_not_files_are_named():
