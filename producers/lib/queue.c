@@ -163,14 +163,19 @@ int pixring_poll_sized(struct pixring *ring, struct pixring_completion *completi
 	return !done && ring->broken ? fail_plainly(ring->broken) : (int)done;
 }
 
-/* Returns true, or else the next response will make the descriptor readable. */
-static bool ready_or_armed(struct pixring *ring)
+/* Returns true, or else the next response will make the descriptor readable. A caller that may
+ * sleep `by_edge` gets no new event for an end of file behind old wake-ups, so that is read too. */
+static bool ready_or_armed(struct pixring *ring, bool by_edge)
 {
 	char old_wake_ups[64];
+	ssize_t count;
 
 	if (ring->broken || response_waiting(&ring->rings))
 		return true;
-	if (recv(ring->wake, old_wake_ups, sizeof(old_wake_ups), MSG_DONTWAIT) == 0)
+	do
+		count = recv(ring->wake, old_wake_ups, sizeof(old_wake_ups), MSG_DONTWAIT);
+	while (by_edge && count > 0);
+	if (count == 0)
 		return server_gone(ring);
 	flag_raise(&ring->rings, &ring->rings.header->asleep); /* [sleep] */
 	return response_waiting(&ring->rings);
@@ -180,7 +185,7 @@ int pixring_arm(struct pixring *ring)
 {
 	if (ring->broken == -ECHILD)
 		return fail_plainly(-ECHILD);
-	return ring->stash_count || ready_or_armed(ring);
+	return ring->stash_count || ready_or_armed(ring, true);
 }
 
 int pixring_fd(const struct pixring *ring)
@@ -208,7 +213,7 @@ int queue_await(struct pixring *ring, int64_t deadline_ns)
 {
 	if (ring->spin_ns && spin(ring, deadline_ns))
 		return 0;
-	while (!ready_or_armed(ring)) {
+	while (!ready_or_armed(ring, false)) {
 		int status = sleep_on(ring->wake, deadline_ns);
 
 		if (status)

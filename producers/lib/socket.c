@@ -10,8 +10,10 @@
 #include "handle.h"
 
 /* The server learns of a producer's death when its socket closes, so no child may keep a copy.
- * The lock covers each socket's making and closing, which a fork in another thread cannot split. */
+ * The lock covers each socket's making and closing, which a fork in another thread cannot split.
+ * Its holder cannot be cancelled, as it otherwise could in close(). */
 static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
+static int holders_cancel_state;
 static LIST_HEAD(, pixring) handles = LIST_HEAD_INITIALIZER(handles);
 
 static void close_fd(int *fd)
@@ -24,10 +26,12 @@ static void close_fd(int *fd)
 static void lock_handles(void)
 {
 	pthread_mutex_lock(&handles_lock);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holders_cancel_state);
 }
 
 static void unlock_handles(void)
 {
+	pthread_setcancelstate(holders_cancel_state, NULL);
 	pthread_mutex_unlock(&handles_lock);
 }
 
