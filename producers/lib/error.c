@@ -1,4 +1,4 @@
-/* Words for errors, and structs that outlive versions. */
+/* The library's words: for errors, and for its version. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -51,19 +51,4 @@ const char *pixring_explain(int status, uint32_t reason)
 const char *pixring_version(void)
 {
 	return PIXRING_VERSION;
-}
-
-void struct_export(void *theirs, size_t their_size, const void *ours, size_t our_size)
-{
-	memset(theirs, 0, their_size);
-	memcpy(theirs, ours, their_size < our_size ? their_size : our_size);
-}
-
-bool struct_import(void *ours, size_t our_size, const void *theirs, size_t their_size)
-{
-	struct_export(ours, our_size, theirs, their_size);
-	for (size_t i = our_size; i < their_size; i++)
-		if (((const uint8_t *)theirs)[i])
-			return false;
-	return true;
 }

@@ -31,8 +31,7 @@ struct pixring {
 	int64_t spin_ns, timeout_ns;
 	uint64_t serial;
 
-	/* Tickets 0 to depth - 1 are for pixring_submit(), and ticket `depth` is pixring_run()'s.
-	 */
+	/* pixring_submit() has the tickets below `depth`, and pixring_run() has that one. */
 	struct ticket *tickets;
 	uint16_t *spare_tickets;
 	uint32_t spare_count;
@@ -67,7 +66,7 @@ static inline int fail_plainly(int status)
 	return status;
 }
 
-/* Copies a caller's struct of another version's size. False if it sets bytes that we lack. */
+/* sized.c. Both copy what fits and zero the rest. False if theirs sets bytes that ours lacks. */
 bool struct_import(void *ours, size_t our_size, const void *theirs, size_t their_size);
 void struct_export(void *theirs, size_t their_size, const void *ours, size_t our_size);
 
@@ -95,6 +94,12 @@ static inline int64_t deadline_after(int64_t timeout_ns)
 }
 
 /* heap.c */
+
+/* Rounds up to the alignment of buffers. */
+static inline uint64_t heap_round(uint64_t bytes)
+{
+	return (bytes + CACHE_PAIR - 1) & -(uint64_t)CACHE_PAIR;
+}
 
 /* Maps the next segment and closes `fd`. All but its first `reserved` bytes can be allocated. */
 int heap_add(struct pixring *ring, int fd, uint64_t bytes, uint64_t reserved);

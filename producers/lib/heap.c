@@ -35,7 +35,7 @@ int heap_add(struct pixring *ring, int fd, uint64_t bytes, uint64_t reserved)
 	if (base == MAP_FAILED)
 		return fail(-ENOMEM, "cannot map a segment of %ju bytes", (uintmax_t)bytes);
 
-	reserved = (reserved + CACHE_PAIR - 1) & -(uint64_t)CACHE_PAIR;
+	reserved = heap_round(reserved);
 	ring->extents[ring->extent_count++] = (struct extent){ .offset = reserved,
 							       .bytes = bytes - reserved,
 							       .segment = ring->segment_count };
@@ -111,7 +111,7 @@ int pixring_alloc(struct pixring *ring, size_t bytes, void **buffer)
 		return fail_plainly(ring->broken);
 	if (bytes > PTRDIFF_MAX)
 		return fail(-ENOMEM, "no buffer can have %zu bytes", bytes);
-	bytes = bytes ? (bytes + CACHE_PAIR - 1) & -(size_t)CACHE_PAIR : CACHE_PAIR;
+	bytes = heap_round(bytes ? bytes : 1);
 
 	/* From the end, where a run of allocations finds room at once. */
 	for (size_t i = ring->extent_count; i--;)

@@ -37,7 +37,7 @@ struct pixring;
 /* All zero gives the defaults. */
 struct pixring_options {
 	const char *socket; /* NULL: $PIXRING_SOCKET, or the user's own server, or the system's */
-	int64_t timeout_ns; /* for connect, alloc, lookup, status and run; 0: 30 s */
+	int64_t timeout_ns; /* for connect, alloc, lookup, status and run; 0: 30 s; < 0: none */
 	uint32_t depth;     /* most requests submitted and not yet collected, to 4096; 0: 256 */
 	uint32_t flags;
 };
@@ -133,16 +133,17 @@ static inline int pixring_wait(struct pixring *ring, struct pixring_completion *
 
 /* Does one request on any memory and returns its status. Images outside pixring_alloc() buffers
  * are copied. Other requests' completions stay to be collected. `completion` may be NULL. After
- * -ETIMEDOUT the request's shared buffers stay busy until a later pixring_run() succeeds. */
+ * -ETIMEDOUT the request's shared buffers stay busy until a later pixring_run() succeeds, and it
+ * may take up one place of the depth until a poll or a wait finds it done. */
 static inline int pixring_run(struct pixring *ring, const struct pixring_request *request,
 			      struct pixring_completion *completion)
 {
 	return pixring_run_sized(ring, request, completion, sizeof(*request), sizeof(*completion));
 }
 
-/* The descriptor to watch for reading in an event loop. Do not read or close it. It becomes
- * readable after pixring_arm() when a completion comes, now and then for nothing, and for good
- * when the server goes. */
+/* The descriptor to watch for reading in an event loop, by level or by edge. Do not read or close
+ * it. It becomes readable after pixring_arm() when a completion comes, now and then for nothing,
+ * and for good when the server goes. */
 int pixring_fd(const struct pixring *ring);
 
 /* Call before each sleep on the descriptor. Never blocks. Returns 0 if the next completion will
@@ -185,7 +186,8 @@ const char *pixring_version(void);
 PIXRING_ADDRESS_ONLY_
 static inline struct pixring_image pixring_grey(const void *data, uint32_t width, uint32_t height)
 {
-	struct pixring_image image = { (void *)data, width, height, 0, PIXRING_U8, 0, 0, 0 };
+	void *address = (void *)(uintptr_t)data; /* a plain cast would trip -Wcast-qual */
+	struct pixring_image image = { address, width, height, 0, PIXRING_U8, 0, 0, 0 };
 
 	return image;
 }

@@ -5,8 +5,7 @@
 
 #include "handle.h"
 
-/* A producer that only polls asks the kernel about the server this often, while it hears nothing.
- */
+/* A producer that only polls, and hears nothing, asks the kernel about the server this often. */
 #define SILENCE_NS (10 * MILLISECOND)
 
 static inline void encode_image(const struct pixring *ring, const struct pixring_image *image,

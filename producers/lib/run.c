@@ -65,8 +65,7 @@ static int stage(struct pixring *ring, const struct staging *staging,
 	for (int i = 0; i < count; i++) {
 		offsets[i] = bytes;
 		if (staging->staged[i])
-			bytes += (image_bytes(&staging->original[i]) + CACHE_PAIR - 1) &
-				 -(uint64_t)CACHE_PAIR;
+			bytes += heap_round(image_bytes(&staging->original[i]));
 	}
 
 	int status = bytes ? pixring_alloc(ring, bytes, &ring->run_staging) : 0;
