@@ -7,16 +7,8 @@ from typing import Any, Self
 from numpy import ndarray
 
 from pixring._core import Job
-from pixring._operations import (
-    WINDOW_BYTES,
-    WINDOW_TASKS,
-    Images,
-    Later,
-    Operations,
-    pipeline,
-    plan_each,
-    task_bytes,
-)
+from pixring._operations import Images, Later, Operations
+from pixring._pipeline import WINDOW_BYTES, WINDOW_TASKS, pipeline, plan_each, task_bytes
 from pixring._plans import Array, Connection, Plan, Task
 
 

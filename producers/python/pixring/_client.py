@@ -6,7 +6,8 @@ from typing import Self
 from numpy import ndarray
 
 from pixring._core import Job
-from pixring._operations import Images, Operations, pipeline, plan_each
+from pixring._operations import Images, Operations
+from pixring._pipeline import pipeline, plan_each
 from pixring._plans import Array, Connection, Plan, Task, plan_filter
 
 

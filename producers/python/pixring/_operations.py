@@ -5,8 +5,7 @@ import math
 import os
 import struct
 import threading
-from collections import deque
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from operator import index
 from typing import (
     TYPE_CHECKING,
@@ -24,14 +23,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pixring import _plans
-from pixring._plans import BYTES, GREY, Array, Connection, Plan, Task, plan_filter
+from pixring._plans import BYTES, GREY, Array, Connection, Plan, out_of_range, plan_filter
 
 if TYPE_CHECKING:
     from pixring._async_client import AsyncClient
     from pixring._client import Client
-
-# The most tasks, and bytes of their arrays, that are under way at once. One always fits.
-WINDOW_TASKS, WINDOW_BYTES = 64, 16 << 20
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 QUANTIZE_PARAMS = struct.Struct("II").pack
@@ -69,67 +65,6 @@ class Operation(Protocol[P]):
 def operation(method: Callable[Concatenate[Any, Images, P], object]) -> Operation[P]:
     """Tells type checkers, and only them, how the result follows from the first argument."""
     return cast(Operation[P], method)
-
-
-def out_of_range(name: str, value: object, allowed: str) -> ValueError:
-    return ValueError(f"{name}={value!r} is out of range: it must be {allowed}")
-
-
-def plan_many_levels(
-    connection: Connection, image: Array, out: Array | None, arguments: Any
-) -> tuple[Task, Array]:
-    """plan_filter() for quantize, where the limit of `levels` depends on the image."""
-    task, out = plan_filter(connection, image, out, arguments)
-    _, params, bits, *_ = task
-    (levels, _), values = struct.unpack("II", params), 1 << (bits or 8 * image.itemsize)
-    if levels > values:
-        raise out_of_range("levels", levels, f"from 2 to {values} for these pixels")
-    return task, out
-
-
-def task_bytes(task: Task) -> int:
-    return sum(array.nbytes for array in task[4:7] if array is not None)
-
-
-def pipeline(start: Callable[[Task], T], tasks: Iterable[Task]) -> Iterator[T]:
-    """Starts each task. Yields what that gave, in order, when it must end for more to start."""
-    window: deque[tuple[T, int]] = deque()
-    load = 0
-    for task in tasks:
-        size = task_bytes(task)
-        window.append((start(task), size))
-        load += size
-        while len(window) == WINDOW_TASKS or (load > WINDOW_BYTES and len(window) > 1):
-            oldest, size = window.popleft()
-            load -= size
-            yield oldest
-    while window:
-        yield window.popleft()[0]
-
-
-def plan_each(
-    connection: Connection,
-    plan: Plan,
-    images: Iterable[Array],
-    out: Array | None,
-    arguments: object,
-    answers: list[Array],
-) -> Iterator[Task]:
-    """Yields each image's task, and adds what it will fill to `answers`."""
-    if not isinstance(images, Iterable):
-        raise TypeError(f"image must be a NumPy array, not {type(images).__name__}")
-    if out is not None:
-        raise TypeError(f"out= needs the image to be a NumPy array, not {type(images).__name__}")
-    may_refill = not isinstance(images, Sequence)
-    for image in images:
-        if not isinstance(image, np.ndarray):
-            raise TypeError(
-                "image must be a NumPy array or an iterable of them,"
-                f" not a {type(images).__name__} of {type(image).__name__}"
-            )
-        task, answer = plan(connection, image.copy() if may_refill else image, None, arguments)
-        answers.append(answer)
-        yield task
 
 
 class Operations(abc.ABC, Generic[One, Many]):
@@ -193,7 +128,8 @@ class Operations(abc.ABC, Generic[One, Many]):
         if not 2 <= index(levels) <= 65536:
             raise out_of_range("levels", levels, "from 2 to the number of pixel values")
         arguments = _plans.QUANTIZE, QUANTIZE_PARAMS(levels, bool(wrap)), GREY, bits, channel_axis
-        return self._run(plan_filter if levels <= 256 else plan_many_levels, image, out, arguments)
+        plan = plan_filter if levels <= 256 else _plans.plan_many_levels
+        return self._run(plan, image, out, arguments)
 
     @operation
     def equalize(

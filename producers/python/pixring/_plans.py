@@ -1,5 +1,6 @@
 """From a call's arguments to a task for the extension: the checks, the output and the axes."""
 
+import struct
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -42,6 +43,10 @@ class Connection(_core.Connection):
         if name not in self._operations:
             self._operations[name] = super().lookup(name)
         return self._operations[name]
+
+
+def out_of_range(name: str, value: object, allowed: str) -> ValueError:
+    return ValueError(f"{name}={value!r} is out of range: it must be {allowed}")
 
 
 def check_dtype(name: str, array: Array, dtypes: Collection[DType]) -> None:
@@ -110,6 +115,18 @@ def plan_filter(
         image, planes = move_channels(image, channel_axis, -3), move_channels(out, channel_axis, -3)
     bits = 0 if bits is None else check_bits(bits, image)
     return (operation, params, bits, len(shape) - 2, image, None, planes, None), out
+
+
+def plan_many_levels(
+    connection: Connection, image: Array, out: Array | None, arguments: Any
+) -> tuple[Task, Array]:
+    """plan_filter() for quantize, where the limit of `levels` depends on the image."""
+    task, out = plan_filter(connection, image, out, arguments)
+    _, params, bits, *_ = task
+    (levels, _), values = struct.unpack("II", params), 1 << (bits or 8 * image.itemsize)
+    if levels > values:
+        raise out_of_range("levels", levels, f"from 2 to {values} for these pixels")
+    return task, out
 
 
 def plan_histogram(
