@@ -52,8 +52,7 @@ struct batch *batch_open(struct connection *connection, const struct task *task)
 	struct batch plan = { .connection = connection, .task = task, .opened_ns = clock_ns() };
 	size_t lanes = 1;
 
-	/* Where it can, the output takes the input's place, at offset 0, which is kind to the
-	 * cache. */
+	/* Where it can, the output takes the input's place at offset 0, to spare the cache. */
 	bool one_copy = task->in_place && is_copied(task, INPUT) &&
 			task->stacks[INPUT].image_bytes == task->stacks[OUTPUT].image_bytes;
 
@@ -287,6 +286,8 @@ static bool has_staging(struct batch *batch)
 
 	if (batch->staging || !batch->lane_bytes)
 		return true;
+	if (batch->status) /* batch_send() failed here, perhaps after a whole time-out */
+		return false;
 	pthread_mutex_lock(&connection->lock);
 	batch->status = pixring_alloc(connection->ring, lanes * batch->lane_bytes, &staging);
 	pthread_mutex_unlock(&connection->lock);

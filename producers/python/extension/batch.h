@@ -28,8 +28,7 @@ struct task {
 struct batch *batch_open(struct connection *connection, const struct task *task);
 void batch_close(struct batch *batch);
 
-/* Sends the first images and no more. The output's `data`, if it is to be copied, may still change.
- */
+/* Sends the first images and no more. A copied output's `data` may still change afterwards. */
 void batch_send(struct batch *batch);
 
 /* These return true once the batch has ended, with nothing in flight. batch_step() does not wait
