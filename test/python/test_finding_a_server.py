@@ -48,7 +48,7 @@ def test_a_private_server_serves_its_block_and_leaves_nothing(server_socket, fol
     program = """
         import subprocess, sys
         pixring.invert(image)
-        with pixring.private_server("--engine", "cpu") as socket:
+        with pixring.private_server("--engine", "cpu", "--max-producers", 8) as socket:
             assert os.environ["PIXRING_SOCKET"] == socket and os.listdir(os.environ["TMPDIR"])
             if not os.fork():
                 raise SystemExit  # which leaves the block, but only in the child

@@ -160,7 +160,10 @@ class Operations(abc.ABC, Generic[One, Many]):
 
         A `clip` of 0 means no limit. `grid` is (columns, rows) of tiles, in OpenCV's order.
         """
-        columns, rows = grid
+        try:
+            columns, rows = grid
+        except (TypeError, ValueError):
+            raise TypeError(f"grid={grid!r} is not a pair: it is (columns, rows)") from None
         if not 0 <= clip <= 256:
             raise out_of_range("clip", clip, "from 0 to 256")
         if not (1 <= index(columns) <= 256 and 1 <= index(rows) <= 256):
@@ -225,8 +228,11 @@ class Operations(abc.ABC, Generic[One, Many]):
         """
         if not 1 <= index(bins) <= 65536:
             raise out_of_range("bins", bins, "from 1 to 65536")
-        if range is not None and not 1 <= index(range) <= 2**32:
-            raise out_of_range("range", range, "from 1 to 2**32")
+        if range is not None:
+            if not hasattr(range, "__index__"):
+                raise TypeError(f"range={range!r} is not an integer: the bins cover [0, range)")
+            if not 1 <= index(range) <= 2**32:
+                raise out_of_range("range", range, "from 1 to 2**32")
         arguments = HISTOGRAM_PARAMS(range or 0), bins, channel_axis
         return self._run(_plans.plan_histogram, image, out, arguments)
 

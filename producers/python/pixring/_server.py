@@ -28,7 +28,7 @@ def as_default(socket: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def private_server(*options: StrPath, program: StrPath = "pixringd") -> Iterator[str]:
+def private_server(*options: StrPath | int, program: StrPath = "pixringd") -> Iterator[str]:
     """Runs pixringd, with these command-line options, and gives the path of its socket.
 
     Inside the block $PIXRING_SOCKET names it, so the module's functions and child processes use it.
@@ -40,10 +40,11 @@ def private_server(*options: StrPath, program: StrPath = "pixringd") -> Iterator
     socket = os.path.join(folder, "socket")
     # The lifeline stops it even if this process is killed. In its own session, Ctrl-C does not.
     fixed = ["--quiet", "--socket", socket, "--remove-folder", "--lifeline-fd=0", "--ready-fd=1"]
+    words = [str(option) if isinstance(option, int) else option for option in options]
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         server = subprocess.Popen(
-            [program, *options, *fixed],
+            [program, *words, *fixed],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
