@@ -3,13 +3,13 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import cv2
 import numpy as np
+from conftest import ROOT
 from dask.distributed import Client, Nanny, Scheduler, SpecCluster
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "producers/examples/dask_clahe.py"
+EXAMPLE = ROOT / "producers/examples/dask_clahe.py"
 
 
 def images_served(build, socket):

@@ -2,14 +2,12 @@
 
 import csv
 import os
-from pathlib import Path
 
 import cv2
 import pytest
+from conftest import ROOT
 
-import pixring
-
-DIGITS = Path(__file__).resolve().parents[3] / "shared" / "digits"
+DIGITS = ROOT.parent / "shared" / "digits"
 
 
 def read_grey(path):
@@ -22,8 +20,7 @@ def read_grey(path):
     os.environ.get("PIXRING_TEST_ENGINE") == "queue", reason="too large for a block"
 )
 @pytest.mark.skipif(not DIGITS.is_dir(), reason=f"there is no {DIGITS}")
-def test_match_gives_every_digit_and_distance(server_socket):
-    client = pixring.Client(server_socket)
+def test_match_gives_every_digit_and_distance(client):
     templates = [read_grey(DIGITS / "templates" / f"{digit}.bmp") for digit in range(10)]
     with open(DIGITS / "expected.tsv", newline="") as table:
         rows = list(csv.DictReader(table, delimiter="\t"))

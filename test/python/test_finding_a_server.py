@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
+from conftest import wait_until
 
 import pixring
 
@@ -71,10 +71,7 @@ def test_a_private_server_goes_when_its_program_is_killed(folder, environment):
             os.kill(os.getpid(), 9)
     """
     assert run(program, environment).stdout == "1020\n"
-    deadline = time.monotonic() + 20
-    while list(folder.iterdir()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(lambda: not list(folder.iterdir()))
 
 
 def test_a_private_server_starts_however_deep_tmpdir_is(folder, environment):

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import wait_until
 
 import pixring
 
@@ -44,13 +45,6 @@ def shared_copy(client, array):
     return copy
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
-
-
 @contextlib.contextmanager
 def frozen(server):
     server.send_signal(signal.SIGSTOP)
@@ -61,32 +55,39 @@ def frozen(server):
         server.send_signal(signal.SIGCONT)
 
 
+def wait_for_sleep(threads):
+    """Returns once `threads` holds a thread's id, and it sleeps in poll() or on a futex."""
+
+    def asleep():
+        return Path(f"/proc/self/task/{threads[0]}/stat").read_text().rsplit(") ")[-1][0] == "S"
+
+    wait_until(lambda: threads and all(asleep() for _ in range(5)))
+
+
 def start_and_let_sleep(pool, function, *arguments, **options):
-    """Returns once the call has let this thread run, and is asleep in poll() or on a futex."""
     threads = []
 
     def run():
         threads.append(threading.get_native_id())
         return function(*arguments, **options)
 
-    def asleep():
-        return all(
-            Path(f"/proc/self/task/{threads[0]}/stat").read_text().rsplit(") ")[-1][0] == "S"
-            for _ in range(5)
-        )
-
     future = pool.submit(run)
-    wait_until(lambda: threads and asleep())
+    wait_for_sleep(threads)
     return future
 
 
 def interrupt(function, *arguments, **options):
     """Presses Ctrl-C during a call that cannot end by itself."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threads = []
+
+    def press():
+        wait_for_sleep(threads)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        threads.append(threading.get_native_id())
         function(*arguments, **options)
-    signal.signal(signal.SIGINT, before)
 
 
 def in_child(function):

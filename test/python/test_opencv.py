@@ -7,8 +7,6 @@ import cv2
 import numpy as np
 import pytest
 
-import pixring
-
 pytestmark = pytest.mark.skipif(
     platform.machine() != "x86_64",
     reason="elsewhere OpenCV is built with fused multiply-add, and rounds differently",
@@ -17,11 +15,6 @@ pytestmark = pytest.mark.skipif(
 ONE_BLOCK = os.environ.get("PIXRING_TEST_ENGINE") == "queue"
 PRIMES = [2, 3, 5, 7, 13, 31, 61, 127, 251]
 CLIPS = [0, 0.001, 0.5, 1, 2, 2.7, 4, 40, 256]
-
-
-@pytest.fixture
-def client(server_socket):
-    return pixring.Client(server_socket)
 
 
 def random_shape(rng):

@@ -4,11 +4,10 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "producers/examples"
 INCLUDES = [f"-I{ROOT / folder}" for folder in ["producers/lib", "shm"]]
 

@@ -4,11 +4,10 @@ import os
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
+
+from conftest import ROOT
 
 import pixring
-
-ROOT = Path(__file__).resolve().parents[2]
 
 TYPED_PROGRAM = """
 from typing import Any, assert_type
