@@ -84,12 +84,19 @@ $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/obj/flags
 	@mkdir -p $(@D)
 	$(Q)$(NVCC) $(nvcc_flags) -MMD -MP -c -o $@ $<
 
-# The server carries the device code's source, to compile it again with loaded operations.
-carried := $(wildcard gpu/*.cuh gpu/ops/*.cu gpu/ops/*.cuh shm/pixring_*.h) gpu/block_ring.h \
-	gpu/operation.h shm/built_in.h shm/image.h
-$(BUILD)/obj/gpu/compile.c.o: $(carried)
-compile_flags = -DCARRIED='"$(subst $() ,$(comma),$(carried))"' -DCUDA_HOME='"$(CUDA_HOME)"'
-$(BUILD)/obj/gpu/compile.c.o: extra_flags = $(compile_flags)
+# To load operations, the server carries the headers that they include and the kernels, unlinked.
+operation_headers := $(wildcard shm/pixring_*.h) gpu/pixring_operation.cuh
+unlinked := $(BUILD)/obj/gpu/resident.fatbin
+loading_flags = -DCARRIED='"$(subst $() ,$(comma),$(operation_headers))"' -DUNLINKED='"$(unlinked)"' \
+	-DCUDA_HOME='"$(CUDA_HOME)"' -DOLDEST_ARCHITECTURE=$(firstword $(CUDA_ARCHS))
+$(call objects,gpu/compile.c gpu/linker.c gpu/module.c gpu/toolkit.c): extra_flags = $(loading_flags)
+$(call objects,gpu/compile.c): $(operation_headers)
+$(call objects,gpu/linker.c): $(unlinked)
+
+$(unlinked): gpu/resident.cu $(BUILD)/obj/flags
+	$(call say,NVCC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(NVCC) $(nvcc_flags) -DWITH_LOADED -rdc=true -MMD -MP -fatbin -o $@ $<
 
 $(BUILD)/%.a:
 	$(call say,AR,$@)
@@ -158,15 +165,20 @@ $(BUILD)/test/suite: $(call objects,producers/bench/latencies.c)
 $(BUILD)/test/faulty-pixringd: $(call objects,$(server_sources) test/faulty/reference.c) $(engines)
 	$(call link,-Wl$(comma)--wrap=reference_run_job -luring $(engine_libs))
 
-report-programs: $(BUILD)/test/stages
-$(BUILD)/test/stages: $(call objects,test/peers/stages.c) $(peer_objects) $(engines)
-	$(call link,$(engine_libs))
-
 # --- Kernels beside their peers
 
 ifeq ($(CUDA),yes)
-report-programs: $(BUILD)/test/kernel-peers $(BUILD)/test/search-peers
+report-programs: $(addprefix $(BUILD)/test/,kernel-peers search-peers stages quantize-only-pixringd)
 endif
+
+# These two bring a resident kernel of their own, so the linker leaves the archive's.
+$(BUILD)/test/stages: $(call objects,test/peers/stages.c test/peers/stages_kernel.cu) \
+		$(peer_objects) $(engines)
+	$(call link,$(engine_libs))
+
+$(BUILD)/test/quantize-only-pixringd: $(call objects,$(server_sources) test/peers/quantize_only.cu) \
+		$(engines)
+	$(call link,-luring $(engine_libs))
 
 $(BUILD)/test/kernel-peers: $(call objects,test/peers/kernels.cu) $(engines)
 	$(call link,$(engine_libs))
@@ -319,7 +331,7 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 MANDIR ?= $(PREFIX)/share/man
 
-public_headers := producers/lib/pixring.h $(wildcard shm/pixring_*.h) gpu/pixring_operation.cuh
+public_headers := producers/lib/pixring.h $(operation_headers)
 library_functions = $(shell sed '/^.SH SYNOPSIS/q' docs/man/pixring.3 | grep -o 'pixring_[a-z_]*')
 pc_file = $(LIBDIR)/pkgconfig/pixring.pc
 unit_file = $(PREFIX)/lib/systemd/system/pixring.service
@@ -384,7 +396,7 @@ lint: ## clang-format, clang-tidy, ShellCheck and mandoc; ruff and mypy run with
 	$(Q)shellcheck $(scripts)
 	$(Q)mandoc -T lint -W warning docs/man/*
 	$(Q)printf '%s\n' $(filter-out $(need_cuda),$(c_sources)) | xargs -P $$(nproc) -I {} \
-		clang-tidy --quiet {} -- $(c_flags) $(tool_flags) $(python_flags) $(compile_flags) \
+		clang-tidy --quiet {} -- $(c_flags) $(tool_flags) $(python_flags) $(loading_flags) \
 		-fno-caret-diagnostics -Wno-unused-command-line-argument
 
 # --- Housekeeping

@@ -1,19 +1,16 @@
-/* Compiles gpu/resident.cuh again, through NVRTC, with users' operations in it. NVRTC is large and
- * is loaded only here. */
-#include <dlfcn.h>
-#include <errno.h>
+/* Compiles users' files of operations, through NVRTC. */
 #include <limits.h>
 #include <nvrtc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/module.h"
+#include "gpu/toolkit.h"
 
-#define MAX_HEADERS (MAX_LOADED_OPERATIONS + 64)
+#define MAX_HEADERS (MAX_LOADED_OPERATIONS + 8)
 #define MAX_FILE_BYTES (1 << 20)
 
-/* For each file that the makefile lists in CARRIED: its path, its text. Then an empty path. */
+/* For each header that the makefile lists in CARRIED: its path, its text. Then an empty path. */
 extern const char carried_sources[] __attribute__((visibility("hidden")));
 __asm__(".pushsection .rodata\n"
 	"carried_sources:\n"
@@ -36,7 +33,7 @@ static const char stdint_h[] = "#pragma once\n"
 			       "#define UINT32_MAX 0xffffffffu\n"
 			       "#define UINT64_MAX 0xfffffffffffffffful\n";
 
-#define FOR_EACH_NVRTC_CALL(X)                                                                     \
+#define FOR_EACH_CALL(X)                                                                           \
 	X(nvrtcCreateProgram)                                                                      \
 	X(nvrtcCompileProgram)                                                                     \
 	X(nvrtcGetProgramLogSize)                                                                  \
@@ -46,8 +43,7 @@ static const char stdint_h[] = "#pragma once\n"
 	X(nvrtcDestroyProgram)
 
 struct nvrtc {
-#define DECLARE(name) __typeof__(name) *(name);
-	FOR_EACH_NVRTC_CALL(DECLARE)
+	FOR_EACH_CALL(TOOLKIT_DECLARE)
 };
 
 struct source {
@@ -60,25 +56,13 @@ struct headers {
 	int count;
 };
 
-/* NVRTC is sought where the system keeps libraries, then in the toolkit that built us. */
-static int load_nvrtc(struct nvrtc *nvrtc, struct complaint *why)
+static int load_nvrtc(struct nvrtc *calls, struct complaint *why)
 {
-	char path[PATH_MAX];
+	void *library = toolkit_open("nvrtc", why);
 
-	snprintf(path, sizeof(path), CUDA_HOME "/lib64/libnvrtc.so.%d", CUDART_VERSION / 1000);
-
-	const char *name = strrchr(path, '/') + 1;
-	void *library = dlopen(name, RTLD_NOW);
-
-	if (!library && !(library = dlopen(path, RTLD_NOW)))
-		return complain(
-			why, -ENOENT,
-			"loading an operation needs %s; install the CUDA Toolkit's NVRTC (%s)",
-			name, dlerror());
-#define LOAD(call)                                                                                 \
-	if (!(nvrtc->call = dlsym(library, #call)))                                                \
-		return complain(why, -ENOENT, "%s", dlerror());
-	FOR_EACH_NVRTC_CALL(LOAD)
+	if (!library)
+		return -ENOENT;
+	FOR_EACH_CALL(TOOLKIT_FIND)
 	return 0;
 }
 
@@ -93,12 +77,8 @@ static void add_carried(struct headers *headers)
 {
 	add_header(headers, "stdint.h", stdint_h);
 	for (const char *path = carried_sources, *text; *path; path = text + strlen(text) + 1) {
-		const char *installed = strstr(path, "pixring_");
-
 		text = path + strlen(path) + 1;
-		add_header(headers, path, text);
-		if (installed)
-			add_header(headers, installed, text);
+		add_header(headers, strrchr(path, '/') + 1, text);
 	}
 }
 
@@ -135,7 +115,9 @@ static int read_source(const char *file, struct source *source, struct complaint
 /* Each file gets a namespace, so that their names cannot meet. */
 static void write_loaded(FILE *out, const struct source *sources, uint32_t count)
 {
-	fputs("constexpr pixring_signature pixring_declared = {};\n", out);
+	fputs("#include <pixring_operation.cuh>\n"
+	      "constexpr pixring_signature pixring_declared = {};\n",
+	      out);
 	for (uint32_t i = 0; i < count; i++)
 		fprintf(out,
 			"namespace loaded_%u {\n"
@@ -144,12 +126,22 @@ static void write_loaded(FILE *out, const struct source *sources, uint32_t count
 			"static_assert(pixring_declared.name[0], \"the file has no PIXRING_OPERATION()\");\n"
 			"}\n",
 			i, sources[i].path, sources[i].path);
-	fputs("#define FOR_EACH_LOADED(X)", out);
-	for (uint32_t i = 0; i < count; i++)
-		fprintf(out, " X(%u)", i);
-	fputs("\n#define DECLARED(index) loaded_##index::pixring_declared,\n"
-	      "__device__ pixring_signature pixring_signatures[] = { FOR_EACH_LOADED(DECLARED) };\n",
+	fputs("#line 1 \"pixring\"\n"
+	      "__device__ pixring_signature pixring_signatures[] = {\n",
 	      out);
+	for (uint32_t i = 0; i < count; i++)
+		fprintf(out, "loaded_%u::pixring_declared,\n", i);
+	fputs("};\n"
+	      "extern __shared__ uint4 operation_shared[];\n"
+	      "extern \"C\" __device__ int\n"
+	      "pixring_run_loaded(const pixring_job &job, pixring_result &result) {\n"
+	      "switch (job.operation - PIXRING_FIRST_LOADED) {\n",
+	      out);
+	for (uint32_t i = 0; i < count; i++)
+		fprintf(out,
+			"case %u: return loaded_%u::pixring_entry(job, operation_shared, result);\n",
+			i, i);
+	fputs("}\nreturn -PIXRING_EINVAL;\n}\n", out);
 }
 
 static int report_errors(const struct nvrtc *nvrtc, nvrtcProgram program, struct complaint *why)
@@ -167,35 +159,37 @@ static int report_errors(const struct nvrtc *nvrtc, nvrtcProgram program, struct
 	return -EINVAL;
 }
 
-static int compile(const struct nvrtc *nvrtc, const struct headers *headers, int architecture,
-		   bool resident, void **code, struct complaint *why)
+static int compile(const char *text, const struct headers *headers, int architecture,
+		   struct cubin *cubin, struct complaint *why)
 {
 	char target[32];
-	const char *options[] = { target, "--std=c++20", "--fmad=false",
-				  resident ? "-DWITHOUT_ONE_BLOCK" : "-DWITHOUT_RESIDENT" };
+	/* A block of 1024 threads has 64 registers for each. */
+	const char *options[] = { target, "--std=c++20", "--fmad=false", "--device-c",
+				  "--maxrregcount=64" };
+	struct nvrtc nvrtc = { 0 };
 	nvrtcProgram program;
-	size_t bytes;
-	int status = 0;
+	int status = load_nvrtc(&nvrtc, why);
 
+	if (status)
+		return status;
 	snprintf(target, sizeof(target), "--gpu-architecture=sm_%d", architecture);
-	if (nvrtc->nvrtcCreateProgram(&program, "#include \"gpu/resident.cuh\"\n", "pixring",
-				      headers->count, headers->texts, headers->names))
+	if (nvrtc.nvrtcCreateProgram(&program, text, "pixring", headers->count, headers->texts,
+				     headers->names))
 		return complain(why, -ENOMEM, "NVRTC is out of memory");
-	if (nvrtc->nvrtcCompileProgram(program, sizeof(options) / sizeof(*options), options))
-		status = report_errors(nvrtc, program, why);
-	else if (nvrtc->nvrtcGetCUBINSize(program, &bytes) || !(*code = malloc(bytes)) ||
-		 nvrtc->nvrtcGetCUBIN(program, *code))
+	if (nvrtc.nvrtcCompileProgram(program, sizeof(options) / sizeof(*options), options))
+		status = report_errors(&nvrtc, program, why);
+	else if (nvrtc.nvrtcGetCUBINSize(program, &cubin->bytes) ||
+		 !(cubin->data = malloc(cubin->bytes)) || nvrtc.nvrtcGetCUBIN(program, cubin->data))
 		status = complain(why, -ENOMEM, "NVRTC is out of memory");
-	nvrtc->nvrtcDestroyProgram(&program);
+	nvrtc.nvrtcDestroyProgram(&program);
 	return status;
 }
 
-int module_compile(const char *const *files, uint32_t file_count, int architecture, bool resident,
-		   void **code, struct complaint *why)
+int toolkit_compile(const char *const *files, uint32_t file_count, int architecture,
+		    struct cubin *operations, struct complaint *why)
 {
 	struct source *sources = calloc(file_count, sizeof(*sources));
 	struct headers headers = { 0 };
-	struct nvrtc nvrtc = { 0 };
 	char *loaded = NULL;
 	size_t loaded_bytes;
 	FILE *out = sources ? open_memstream(&loaded, &loaded_bytes) : NULL;
@@ -214,12 +208,9 @@ int module_compile(const char *const *files, uint32_t file_count, int architectu
 	}
 	write_loaded(out, sources, file_count);
 	fclose(out);
-	add_header(&headers, "loaded_operations", loaded);
 	add_carried(&headers);
 	if (!status)
-		status = load_nvrtc(&nvrtc, why);
-	if (!status)
-		status = compile(&nvrtc, &headers, architecture, resident, code, why);
+		status = compile(loaded, &headers, architecture, operations, why);
 	free(loaded);
 	free(sources);
 	return status;

@@ -183,7 +183,7 @@ static int open_lanes(struct gpu_engine *gpu, const struct engine_config *config
 	int watchdog, status = device_open(config->device, &device, why);
 
 	if (!status)
-		status = module_load(&gpu->module, config, has_grid, &gpu->engine.catalogue, why);
+		status = module_load(&gpu->module, &device, config, &gpu->engine.catalogue, why);
 	if (!status && has_grid)
 		status = open_grid(gpu, &device, config, why);
 	if (!status && gpu->stream_count)

@@ -4,8 +4,7 @@
 
 #include "gpu/device.h"
 #include "gpu/operation.h"
-
-#define OLDEST_ARCHITECTURE 75
+#include "gpu/toolkit.h"
 
 extern const void *const built_in_resident, *const built_in_one_block;
 
@@ -36,61 +35,71 @@ static int list_operation(struct module *module, const struct pixring_signature 
 	return 0;
 }
 
-static int load_compiled(struct module *module, const void *code, bool resident,
-			 struct pixring_signature *signatures, struct complaint *why)
+static int build_kernels(const char *const *files, uint32_t file_count, int architecture,
+			 struct cubin *kernels, struct complaint *why)
 {
-	cudaKernel_t kernel;
+	struct cubin operations = { 0 };
+	const int status = toolkit_compile(files, file_count, architecture, &operations, why)
+				   ?: toolkit_link(operations, architecture, kernels, why);
+
+	free(operations.data);
+	return status;
+}
+
+static int load_kernels(struct module *module, struct cubin kernels,
+			struct pixring_signature *signatures, struct complaint *why)
+{
+	cudaKernel_t resident, one_block;
 	void *declared;
 	size_t bytes;
 
-	TRY_CUDA(cudaLibraryLoadData(&module->library, code, NULL, NULL, 0, NULL, NULL, 0), why);
-	TRY_CUDA(cudaLibraryGetKernel(&kernel, module->library,
-				      resident ? "pixring_resident" : "pixring_one_block"),
+	TRY_CUDA(cudaLibraryLoadData(&module->library, kernels.data, NULL, NULL, 0, NULL, NULL, 0),
 		 why);
+	TRY_CUDA(cudaLibraryGetKernel(&resident, module->library, "pixring_resident"), why);
+	TRY_CUDA(cudaLibraryGetKernel(&one_block, module->library, "pixring_one_block"), why);
 	TRY_CUDA(cudaLibraryGetGlobal(&declared, &bytes, module->library, "pixring_signatures"),
 		 why);
 	TRY_CUDA(cudaMemcpy(signatures, declared, bytes, cudaMemcpyDeviceToHost), why);
-	module->resident = resident ? kernel : NULL;
-	module->one_block = resident ? NULL : kernel;
+	module->resident = resident;
+	module->one_block = one_block;
 	return 0;
 }
 
-static int load_files(struct module *module, const struct engine_config *config, bool resident,
-		      struct catalogue *catalogue, struct complaint *why)
+static int load_files(struct module *module, const struct cudaDeviceProp *device,
+		      const struct engine_config *config, struct catalogue *catalogue,
+		      struct complaint *why)
 {
 	struct pixring_signature signatures[MAX_LOADED_OPERATIONS] = { 0 };
-	int major, minor;
-	void *code = NULL;
+	struct cubin kernels = { 0 };
+	int status = build_kernels(config->files, config->file_count,
+				   10 * device->major + device->minor, &kernels, why)
+			     ?: load_kernels(module, kernels, signatures, why);
 
-	TRY_CUDA(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, config->device),
-		 why);
-	TRY_CUDA(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, config->device),
-		 why);
-
-	int status = module_compile(config->files, config->file_count, 10 * major + minor, resident,
-				    &code, why);
-
-	if (!status)
-		status = load_compiled(module, code, resident, signatures, why);
-	free(code);
+	free(kernels.data);
 	for (uint32_t i = 0; i < config->file_count && !status; i++)
 		status = list_operation(module, &signatures[i], config->files[i], catalogue, why);
 	return status;
 }
 
-int module_load(struct module *module, const struct engine_config *config, bool resident,
-		struct catalogue *catalogue, struct complaint *why)
+static cudaError_t allow_shared(const void *kernel, uint32_t bytes)
+{
+	return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+				    (int)bytes);
+}
+
+int module_load(struct module *module, const struct cudaDeviceProp *device,
+		const struct engine_config *config, struct catalogue *catalogue,
+		struct complaint *why)
 {
 	*module =
 		(struct module){ built_in_resident, built_in_one_block, BLOCK_SHARED_BYTES, NULL };
 
-	int status = config->file_count ? load_files(module, config, resident, catalogue, why) : 0;
+	int status = config->file_count ? load_files(module, device, config, catalogue, why) : 0;
 
 	if (status)
 		return status;
-	if (cudaFuncSetAttribute(resident ? module->resident : module->one_block,
-				 cudaFuncAttributeMaxDynamicSharedMemorySize,
-				 (int)module->shared_bytes))
+	if (allow_shared(module->resident, module->shared_bytes) ||
+	    allow_shared(module->one_block, module->shared_bytes))
 		return complain(why, -EINVAL,
 				"this GPU cannot give a block %u bytes of shared memory: %s",
 				module->shared_bytes, cudaGetErrorString(cudaGetLastError()));
@@ -105,9 +114,9 @@ void module_unload(struct module *module)
 
 int gpu_check_operations(const char *const *files, uint32_t file_count, struct complaint *why)
 {
-	void *code = NULL;
-	int status = module_compile(files, file_count, OLDEST_ARCHITECTURE, true, &code, why);
+	struct cubin kernels = { 0 };
+	const int status = build_kernels(files, file_count, OLDEST_ARCHITECTURE, &kernels, why);
 
-	free(code);
+	free(kernels.data);
 	return status;
 }

@@ -1,5 +1,5 @@
-/* The two kernels that run jobs a block at a time, as built with pixring or as compiled afresh
- * with loaded operations in them. Both launch through cudaLaunchKernel(). */
+/* The two kernels that run jobs a block at a time, as built with pixring or with loaded operations
+ * linked in. Both launch through cudaLaunchKernel(). */
 #ifndef GPU_MODULE_H
 #define GPU_MODULE_H
 
@@ -18,17 +18,13 @@ struct module {
 	const void *resident;  /* (struct grid_arguments) */
 	const void *one_block; /* (struct pixring_job, struct block_report *) */
 	uint32_t shared_bytes; /* dynamic shared memory that both need */
-	cudaLibrary_t library; /* NULL unless compiled at run time */
+	cudaLibrary_t library; /* NULL unless linked at run time */
 };
 
-/* Adds the operations in the configured files, if any, to the catalogue. To save compiling both
- * kernels, it may leave out the one that `resident` does not ask for. */
-int module_load(struct module *module, const struct engine_config *config, bool resident,
-		struct catalogue *catalogue, struct complaint *why);
+/* Adds the operations in the configured files, if any, to the catalogue. */
+int module_load(struct module *module, const struct cudaDeviceProp *device,
+		const struct engine_config *config, struct catalogue *catalogue,
+		struct complaint *why);
 void module_unload(struct module *module);
-
-/* compile.c: makes machine code for sm_`architecture`, which the caller frees. */
-int module_compile(const char *const *files, uint32_t file_count, int architecture, bool resident,
-		   void **code, struct complaint *why);
 
 #endif

@@ -1,9 +1,9 @@
 /* What each file in gpu/ops/ gives the engines.
  *
  * gpu/ops/NAME.cu opens with `NAME_block`, the function that one block runs for a small job, as
- * pixring_operation.cuh describes it. gpu/resident.cuh includes that much, with BLOCK_LANE_ONLY
- * defined, and NVRTC must be able to compile it: no host code, and no system header but <stdint.h>.
- * The rest of the file holds the kernels that spread a large job over the GPU, and `gpu_NAME`. */
+ * pixring_operation.cuh describes it. gpu/resident.cu includes that much, with BLOCK_LANE_ONLY
+ * defined. The rest of the file holds the kernels that spread a large job over the GPU, and
+ * `gpu_NAME`. */
 #ifndef GPU_OPERATION_H
 #define GPU_OPERATION_H
 

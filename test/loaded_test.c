@@ -1,5 +1,4 @@
-/* Operations that the server loads from users' files. Each server here spends seconds compiling,
- * so one serves all the examples. */
+/* Operations that the server loads from users' files. One server has all the examples. */
 #include <errno.h>
 #include <sys/wait.h>
 

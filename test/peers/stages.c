@@ -1,5 +1,5 @@
 /* Splits the round trip of one 64 x 64 quantize into stages, for each placement of the requests.
- * Takes the path of stages_operation.cu, and prints medians as CSV. */
+ * Prints medians as CSV. */
 #include <err.h>
 #include <errno.h>
 #include <stdio.h>
@@ -49,12 +49,12 @@ static int64_t round_trip(struct engine *engine, const struct task *task, struct
 	return enqueue_ns;
 }
 
-static struct task make_task(const struct engine *engine, uint32_t operation, uint8_t *pixels)
+static struct task make_task(const struct engine *engine, uint8_t *pixels)
 {
 	struct task task = { .job = { .input = pixring_grey(pixels, SIDE, SIDE),
 				      .output = pixring_grey(pixels + PIXELS, SIDE, SIDE),
 				      .params.quantize.levels = 4,
-				      .operation = operation } };
+				      .operation = PIXRING_QUANTIZE } };
 
 	if (check_job(&engine->catalogue, &task.job, &task.work_ns))
 		errx(1, "the job is refused");
@@ -64,10 +64,11 @@ static struct task make_task(const struct engine *engine, uint32_t operation, ui
 static void print_stages(const char *placement, struct engine *engine, uint8_t *pixels)
 {
 	static struct latencies whole, enqueue, cycles[BLOCK_STAGES];
-	const struct task quantize = make_task(engine, PIXRING_QUANTIZE, pixels);
-	struct task timed = make_task(engine, PIXRING_FIRST_LOADED, pixels);
+	const struct task quantize = make_task(engine, pixels);
+	struct task timed = quantize;
 	struct outcome outcome;
 
+	timed.job.operation = PIXRING_FIRST_LOADED; /* stages_kernel.cu */
 	for (int round = 0; round < ROUNDS; round++) {
 		const int64_t start_ns = clock_ns();
 		const int64_t enqueue_ns = round_trip(engine, &quantize, &outcome);
@@ -98,18 +99,16 @@ static void print_stages(const char *placement, struct engine *engine, uint8_t *
 	printf("%s,whole round trip in-process,%.2f\n", placement, whole_ns / 1e3);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	struct engine_config config = { .name = "auto",
-					.files = (const char *const *)argv + 1,
-					.file_count = 1 };
+	struct engine_config config = { .name = "auto" };
 	const struct span memory = { mmap(NULL, 2 * PIXELS, PROT_READ | PROT_WRITE,
 					  MAP_SHARED | MAP_ANONYMOUS, -1, 0),
 				     2 * PIXELS };
 	uint64_t seed = 1;
 
-	if (argc != 2 || memory.base == MAP_FAILED)
-		errx(2, "usage: stages test/peers/stages_operation.cu");
+	if (memory.base == MAP_FAILED)
+		err(1, "mmap");
 	for (size_t i = 0; i < PIXELS; i++)
 		memory.base[i] = (uint8_t)scene_random(&seed);
 

@@ -1,4 +1,4 @@
-"""pixringd --check on users' files of operations. It needs NVRTC and no GPU."""
+"""pixringd --check on users' files of operations. It needs the CUDA Toolkit and no GPU."""
 
 import subprocess
 from pathlib import Path
@@ -28,6 +28,15 @@ def test_a_compile_error_has_the_users_file_and_line(check, tmp_path):
     status, errors = check(file)
     assert status == 1
     assert f"my café.cu({line})" in errors and '"lvel" is undefined' in errors
+
+
+def test_a_function_that_is_declared_and_never_defined_is_named(check, tmp_path):
+    text = THRESHOLD.read_text().replace("\n\n", "\n__device__ unsigned lost_top();\n", 1)
+    file = tmp_path / "lost.cu"
+    file.write_text(text.replace("> 255", "> lost_top()"))
+    status, errors = check(file)
+    assert status == 1
+    assert "does not link" in errors and "lost_top" in errors
 
 
 def test_files_as_windows_saves_them_compile_and_may_include_a_neighbour(check, tmp_path):

@@ -190,8 +190,7 @@ def placements(lab: Lab) -> Iterator[Row]:
 def stages(lab: Lab) -> list[Row]:
     """One 64x64 quantize in flight, stage by stage."""
     lab.need_gpu()
-    rows = lab.program("stages", ROOT / "test/peers/stages_operation.cu")
-    return [row | {"wait": "spin", "buffers": "reuse"} for row in rows]
+    return [row | {"wait": "spin", "buffers": "reuse"} for row in lab.program("stages")]
 
 
 @section("A loaded operation")

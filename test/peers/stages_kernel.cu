@@ -1,7 +1,8 @@
-/* A loaded operation that does quantize's steps with a look at the clock after each. The result is
- * the cycles that each took. With a last parameter, it only counts the cycles in that many
- * nanoseconds. For 64 x 64 pixels and 256 threads. */
-#include <pixring_operation.cuh>
+/* The resident kernel, with a first loaded operation that does quantize's steps and looks at the
+ * clock after each. The result is the cycles that each took. With a last parameter, it only counts
+ * the cycles in that many nanoseconds. For 64 x 64 pixels and 256 threads. */
+#define WITH_LOADED
+#include "gpu/resident.cu"
 
 __device__ uint64_t global_ns()
 {
@@ -11,9 +12,9 @@ __device__ uint64_t global_ns()
 	return ns;
 }
 
-__device__ int stages(const pixring_job &job, void *shared, pixring_result &result)
+extern "C" __device__ int pixring_run_loaded(const pixring_job &job, pixring_result &result)
 {
-	tone_shared &tones = *(tone_shared *)shared;
+	tone_shared &tones = *(tone_shared *)operation_shared;
 	uint32_t last = clock(), stage = 0;
 	auto lap = [&] {
 		__syncthreads();
@@ -53,6 +54,3 @@ __device__ int stages(const pixring_job &job, void *shared, pixring_result &resu
 	lap();
 	return 0;
 }
-
-PIXRING_OPERATION(stages, .input = { PIXRING_TAKES(U8) },
-		  .output = { PIXRING_TAKES(U8), PIXRING_SAME_SIZE })
