@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import company, operations, speed  # noqa: F401  (importing them adds their sections)
+from . import builds, company, operations, speed  # noqa: F401  (they add their sections)
 from .lab import Absent, Failed, Lab
 from .render import render
 from .section import SECTIONS, Section

@@ -93,7 +93,7 @@ class Lab:
         self.point_s = 0.04 if quick else 0.25
         self.headline_s = 0.1 if quick else 1.0
         self.folder = tempfile.TemporaryDirectory(prefix="pixring-")
-        self.servers: dict[tuple[Words, bool], Server] = {}
+        self.servers: dict[tuple[str, Words, bool], Server] = {}
         self.last_server: Server | None = None
         self.last_used = 0.0
 
@@ -143,22 +143,23 @@ class Lab:
                 process.kill()
                 self.last_used = time.monotonic()
 
-    def server(self, *options: object, mps: bool = False) -> Server:
+    def server(self, *options: object, mps: bool = False, program: str = "pixringd") -> Server:
         """A server with these options, started if there is none yet."""
-        if (options, mps) not in self.servers:
+        key = program, options, mps
+        if key not in self.servers:
             self.settle()
             socket = Path(tempfile.mkdtemp(dir=self.folder.name)) / "socket"
             plumbing = ["--socket", socket, "--quiet", "--ready-fd", 1, "--lifeline-fd", 0]
             started = time.monotonic()
             with contextlib.ExitStack() as lifetime:
-                words = [self.build / "pixringd", *options]
+                words = [self.build / program, *options]
                 child = lifetime.enter_context(self.running(words, mps, plumbing))
                 child.line()
                 self.last_used = time.monotonic()
-                self.last_server = self.servers[options, mps] = Server(
+                self.last_server = self.servers[key] = Server(
                     child, socket, self.last_used - started, lifetime.pop_all()
                 )
-        return self.servers[options, mps]
+        return self.servers[key]
 
     def stop_servers(self) -> None:
         with contextlib.ExitStack() as stopping:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 
-from .lab import ROOT, Lab, Row, pick
+from .lab import Lab, Row, pick
 from .section import Graph, ratio, section
 
 ONE_IN_FLIGHT = (0, "--depth", 1)
@@ -191,21 +191,3 @@ def stages(lab: Lab) -> list[Row]:
     """One 64x64 quantize in flight, stage by stage."""
     lab.need_gpu()
     return [row | {"wait": "spin", "buffers": "reuse"} for row in lab.program("stages")]
-
-
-@section("A loaded operation")
-def loaded(lab: Lab) -> Iterator[Row]:
-    """The threshold example, compiled into the resident kernel as the server starts. Latency is
-    with one request in flight, and throughput with 4 producers."""
-    lab.need_gpu()
-    threshold = ("--operation", ROOT / "producers/examples/operations/threshold.cu")
-    for options, operation in ((), "quantize"), (threshold, "quantize"), (threshold, "threshold"):
-        server = lab.server(*options)
-        alone = lab.bench(server, *ONE_IN_FLIGHT, "--op", operation, seconds=2 * lab.point_s)
-        flood = lab.bench(server, *PIPELINED, "--op", operation, seconds=2 * lab.point_s)
-        yield {
-            "server": "threshold loaded" if options else "as built",
-            "start_up_s": server.startup_s,
-            **pick(alone, "blocks", "operation", *LATENCY),
-            "throughput_per_s": flood["throughput_per_s"],
-        }
