@@ -28,6 +28,7 @@ struct engine_config {
 	bool requests_in_gpu;     /* where the blocks' request rings live */
 	const char *const *files; /* of operations to load */
 	uint32_t file_count;
+	uint64_t max_work_ns;
 	int64_t deadline_ns; /* for one job of a loaded operation */
 	int64_t renew_ns;    /* relaunch the grid this often; default: only under a watchdog */
 };
@@ -55,8 +56,7 @@ struct engine {
 	 * Tasks may not start until this has been called. */
 	bool (*dequeue)(struct engine *engine, struct outcome *outcome);
 	/* Housekeeping, due about every ENGINE_TEND_NS while awake. Returns NULL, or the cause of a
-	 * fault after which no more outcomes will come and the process must exit without close().
-	 */
+	 * fault: then no more outcomes will come, and the process must exit without close(). */
 	const char *(*tend)(struct engine *engine, int64_t now_ns);
 	/* With nothing in flight: gives up the GPU and all cores until the next enqueue(). */
 	void (*rest)(struct engine *engine);
@@ -65,8 +65,7 @@ struct engine {
 
 	/* Makes whole pages reachable by jobs. */
 	int (*pin)(struct engine *engine, struct span memory, struct complaint *why);
-	/* Undoes pin() for memory that no job is using. Jobs pause for it, briefly, at intervals.
-	 */
+	/* Undoes pin() for memory that no job is using. Jobs pause for it now and then. */
 	void (*unpin)(struct engine *engine, const struct span *memory, size_t count);
 
 	/* With nothing in flight or pinned: stops the grid, waits for it and frees everything. */
@@ -78,10 +77,15 @@ struct engine {
 	uint32_t threads; /* in each */
 	bool requests_in_gpu;
 	uint64_t window_ns;   /* this much work in flight keeps it busy; more only queues */
-	uint64_t max_work_ns; /* the largest job that it should be given, unless told otherwise */
+	uint64_t max_work_ns; /* the largest job that it should be given */
 	uint32_t spin_ns;     /* how long it pays to spin for an outcome */
 	struct catalogue catalogue;
 };
+
+static inline bool engine_on_gpu(const struct engine *engine)
+{
+	return engine->device[0];
+}
 
 #define ENGINE_TEND_NS 250000
 #define ENGINE_RESTING_TEND_NS 500000000 /* a GPU can be lost while it rests, too */

@@ -37,8 +37,7 @@ static struct claim claim_of(const struct cudaDeviceProp *device, const struct f
 uint32_t residency_blocks(const struct cudaDeviceProp *device, const struct footprint *kernel,
 			  const struct footprint *guest)
 {
-	/* With a guest, each block counts as if every partition got as many warps as its fullest.
-	 */
+	/* With a guest, a block counts as if each partition got as many warps as its fullest. */
 	const struct claim each = claim_of(device, kernel, guest ? PARTITIONS : 1);
 	const struct claim kept = guest ? claim_of(device, guest, PARTITIONS) : (struct claim){ 0 };
 	const int64_t warps = device->maxThreadsPerMultiProcessor / device->warpSize - kept.warps;

@@ -173,8 +173,7 @@ static struct plan make_plan(const struct pixring_job *job, bool one_block, bool
 
 	if (operation && operation->scratch_bytes)
 		plan.scratch = roundup(operation->scratch_bytes(job), LAUNCH_ALIGNMENT);
-	/* The last quarter takes longer to copy than kernels need for the rest. It stays aligned.
-	 */
+	/* The last quarter, kept aligned, takes longer to copy than kernels need for the rest. */
 	if (traits & ADDS_UP && plan.input >= OVERLAP_BYTES)
 		plan.early_rows = job->input.height / 4 * 3 / LAUNCH_ALIGNMENT * LAUNCH_ALIGNMENT;
 	return plan;

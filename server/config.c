@@ -24,7 +24,7 @@ static const char usage[] =
 	"  --engine NAME            auto (the default), queue, streams or cpu\n"
 	"  --device N               the CUDA device (0)\n"
 	"  --threads N              threads in each resident block, 1 to 1024 (256)\n"
-	"  --blocks N               resident blocks (all that fit), or the cpu engine's threads\n"
+	"  --blocks N               resident blocks (by engine), or the cpu engine's threads\n"
 	"  --request-memory WHERE   host (the default) or gpu: where blocks read requests\n"
 	"  --operation FILE         serve the CUDA function in FILE too; may be repeated\n"
 	"  --check FILE             only compile FILE, which needs no GPU; may be repeated\n"
@@ -175,7 +175,7 @@ static void apply(struct config *config, int key, const char *name)
 		config->max_total_bytes = parse_bytes(name);
 		break;
 	case 'W':
-		config->max_work_ns = parse_milliseconds(name);
+		engine->max_work_ns = parse_milliseconds(name);
 		break;
 	case 'D':
 		engine->deadline_ns = parse_milliseconds(name);

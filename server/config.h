@@ -15,7 +15,6 @@ struct config {
 	gid_t group;
 	uint32_t max_producers;
 	uint64_t max_producer_bytes, max_total_bytes;
-	uint64_t max_work_ns; /* 0: the engine's own */
 	int64_t idle_ns;
 	int ready_fd, lifeline_fd; /* or -1 */
 	bool check_only, quiet, remove_folder;

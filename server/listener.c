@@ -53,8 +53,7 @@ static int take_lock(struct listener *listener, struct complaint *why)
 	}
 }
 
-/* Another program's live socket is no leftover of ours. Ours may linger for a moment after death.
- */
+/* Another program's live socket is no leftover of ours. Ours may linger briefly after death. */
 static bool is_leftover(const struct sockaddr_un *address, bool lock_was_left)
 {
 	struct stat old;

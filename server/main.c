@@ -90,7 +90,7 @@ static void announce(const struct daemon *daemon, const char *why_no_gpu)
 	if (refused)
 		warnx("io_uring is refused here (%s), as in Docker by default; using poll",
 		      strerror(-refused));
-	if (!engine->device[0])
+	if (!engine_on_gpu(engine))
 		warnx("serving at %s: cpu engine, %u threads", path, engine->blocks);
 	else if (!engine->blocks)
 		warnx("serving at %s: %s engine on %s", path, engine->name, engine->device);

@@ -342,7 +342,7 @@ static void keep_time(struct relay *relay)
  * privilege this changes nothing. The cpu engine's threads must not be outranked. */
 static void raise_priority(const struct engine *engine)
 {
-	if (engine->device[0])
+	if (engine_on_gpu(engine))
 		setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) - PRIORITY_BOOST);
 }
 
@@ -374,10 +374,10 @@ int relay_open(struct relay **opened, struct engine *engine, const struct config
 		return -ENOMEM;
 	relay->engine = engine;
 	relay->places = places;
-	relay->max_work_ns = config->max_work_ns ? config->max_work_ns : engine->max_work_ns;
+	relay->max_work_ns = engine->max_work_ns;
 	relay->window_ns = engine->window_ns;
 	relay->idle_ns = config->idle_ns;
-	relay->on_cores = !engine->device[0];
+	relay->on_cores = !engine_on_gpu(engine);
 	relay->news = news;
 
 	int error = pthread_create(&relay->thread, NULL, relay_run, relay);

@@ -55,7 +55,7 @@ static void answer_lookup(const struct producer *producer, struct message *messa
 	if (!lookup->operation) {
 		refuse(producer->watch.fd, message->serial, -EOPNOTSUPP,
 		       "the server has no operation called \"%s\"; %s", lookup->name,
-		       engine->device[0]
+		       engine_on_gpu(engine)
 			       ? "`pixring status` lists what it has, and pixringd --operation FILE loads more"
 			       : "it runs the cpu engine, and loaded operations need a GPU");
 		return;

@@ -48,13 +48,6 @@ static void print_loaded(FILE *out, const struct catalogue *catalogue, bool json
 	}
 }
 
-static uint64_t max_work_ms(const struct control *control)
-{
-	const uint64_t chosen_ns = control->config->max_work_ns;
-
-	return (chosen_ns ? chosen_ns : control->engine->max_work_ns) / MILLISECOND;
-}
-
 static void print_json(FILE *out, const struct control *control)
 {
 	const struct engine *engine = control->engine;
@@ -76,7 +69,7 @@ static void print_json(FILE *out, const struct control *control)
 		", \"max_total_bytes\": %" PRIu64 ", \"max_work_ms\": %" PRIu64
 		", \"pinned_bytes\": %" PRIu64 ", \"producers\": [",
 		config->max_producers, config->max_producer_bytes, config->max_total_bytes,
-		max_work_ms(control), pinner_bytes(control->pinner));
+		engine->max_work_ns / MILLISECOND, pinner_bytes(control->pinner));
 
 	for (const struct producer *each = control->places;
 	     each < control->places + control->place_count; each++) {
@@ -105,7 +98,7 @@ static void print_table(FILE *out, const struct control *control)
 	fprintf(out, "server      pixringd " PIXRING_VERSION ", pid %d, on %s\n", getpid(),
 		control->loop.refused ? "poll" : "io_uring");
 	fprintf(out, "engine      %s\n", engine->name);
-	fprintf(out, "GPU         %s\n", engine->device[0] ? engine->device : "none");
+	fprintf(out, "GPU         %s\n", engine_on_gpu(engine) ? engine->device : "none");
 	fprintf(out, "blocks      %u of %u threads, requests in %s memory\n", engine->blocks,
 		engine->threads, engine->requests_in_gpu ? "GPU" : "host");
 	fprintf(out, "loaded      %s", engine->catalogue.loaded_count ? "" : "no operations");

@@ -8,9 +8,8 @@
 #include <stdint.h>
 
 #define CACHE_LINE 64
-#define CACHE_PAIR                                                                                 \
-	128 /* processors fetch lines in pairs: keep different writers this far apart              \
-	     */
+/* Processors fetch lines in pairs: keep different writers this far apart. */
+#define CACHE_PAIR 128
 
 #define load_relaxed(word) __atomic_load_n(word, __ATOMIC_RELAXED)
 #define load_acquire(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
@@ -45,8 +44,7 @@ static inline void fence_write_combined(void)
 typedef uint64_t word_pair __attribute__((vector_size(16)));
 
 /* Stores two words, each of them whole. A streaming store does not wait to own its cache line but,
- * like any store to write-combined memory, is ordered with others only by fence_write_combined().
- */
+ * like any store to write-combined memory, is ordered only by fence_write_combined(). */
 static inline void store_pair(uint64_t *aligned_words, word_pair values, bool streaming)
 {
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)

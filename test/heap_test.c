@@ -11,8 +11,7 @@ struct buffer {
 	uint8_t tone;
 };
 
-/* Has the server invert it, which shows that it is shared, and then that nothing else wrote to it.
- */
+/* Has the server invert it, which shows that it is shared and that nothing else wrote to it. */
 static void check_and_free(struct buffer *buffer)
 {
 	const struct pixring_image image = pixring_grey(buffer->data, buffer->bytes, 1);

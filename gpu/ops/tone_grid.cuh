@@ -27,8 +27,7 @@ GRID_KERNEL void tone_count_image(pixring_image image, uint32_t *counts)
 	});
 }
 
-/* blocks_for() the image. Each makes the table for itself, which is quicker than one more launch.
- */
+/* blocks_for() the image. Each makes the table for itself, which beats one more launch. */
 template <class Level>
 GRID_KERNEL void tone_map_8(pixring_job job, const uint32_t *counts)
 {

@@ -16,8 +16,7 @@ static struct embedded server;
 static uint64_t completed;
 
 /* ThreadSanitizer knows memory by its address, and would take a producer's mapping of a segment and
- * the server's for unrelated. So the program is linked with --wrap, and the two get the same one.
- */
+ * the server's for unrelated. So this is linked with --wrap, and the two get the same one. */
 static pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mapping {
 	ino_t file;
