@@ -42,6 +42,13 @@ __device__ inline int run_job(const pixring_job &job, pixring_result &result)
 	return status;
 }
 
+/* In relocatable code, assigning {} fetches its zeros from GPU memory. */
+__device__ inline void clear(pixring_result &result)
+{
+	for (uint64_t &word : result.u64)
+		word = 0;
+}
+
 /* One block of any size; every thread takes part in the one job. */
 extern "C" __global__ void __launch_bounds__(1024)
 	pixring_one_block(const __grid_constant__ pixring_job job, block_report *report)
@@ -49,7 +56,7 @@ extern "C" __global__ void __launch_bounds__(1024)
 	__shared__ pixring_result result;
 
 	if (threadIdx.x == 0)
-		result = {};
+		clear(result);
 	__syncthreads();
 
 	const int status = run_job(job, result);
@@ -153,7 +160,7 @@ __device__ inline void respond(block_response &response, uint32_t count, int sta
 
 	if (has_result) {
 		response.result = result;
-		result = {};
+		clear(result);
 	}
 	/* [block response] The barrier before this and the release together cover every thread's
 	 * pixels. */

@@ -98,7 +98,7 @@ __device__ inline void clahe_count(const pixring_image &image, const tiling &til
 
 #pragma unroll 1
 		while (y < inside) {
-			uint32_t loaded[IN_FLIGHT];
+			uint32_t loaded[IN_FLIGHT] = {}; /* or they keep their registers for good */
 
 #pragma unroll
 			for (uint32_t i = 0; i < IN_FLIGHT && y + i * me.height < inside; i++) {
@@ -160,7 +160,7 @@ __device__ inline void clahe_fill_table(const Team &team, const tiling &tiles, u
 	for (uint32_t i = 0, v = begin; i < stretch; i += 4, v += 4) {
 		const uint4 four = *(const uint4 *)&counts[v];
 
-		*(uint4 *)&counts[v] = {};
+		*(uint4 *)&counts[v] = make_uint4(0, 0, 0, 0);
 		*(four_entries *)&table[v] = { entry(v, four.x), entry(v + 1, four.y),
 					       entry(v + 2, four.z), entry(v + 3, four.w) };
 	}
@@ -193,7 +193,7 @@ __device__ inline uint4 clahe_blend(const tiling &tiles, const Value *tables, ui
 /* In the block lane a tile's team is a warp, or thread 0 when there is no whole warp. */
 struct warp_team {
 	static constexpr uint32_t size = WARP;
-	const uint32_t rank = threadIdx.x % WARP;
+	const uint32_t rank = fresh_lane();
 
 	__device__ void sync() const
 	{
@@ -268,7 +268,7 @@ __device__ inline int clahe_block(const pixring_job &job, void *shared, pixring_
 
 #pragma unroll 1
 	for (uint32_t i = threadIdx.x; i < teams * 256 / 4; i += blockDim.x)
-		((uint4 *)counts)[i] = {};
+		((uint4 *)counts)[i] = make_uint4(0, 0, 0, 0);
 	if (fits) {
 		for_each_chunk(
 			chunks,

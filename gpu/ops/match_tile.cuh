@@ -115,16 +115,6 @@ __device__ inline void multiply_add(uint32_t (&sums)[4], const lane_pixels &imag
 		       "r"(pose.x), "r"(pose.y));
 }
 
-/* Volatile, so that what follows from it is worked out where it is needed. Worked out once, it
- * would sit in registers that a resident block does not have. */
-__device__ inline uint32_t fresh_lane()
-{
-	uint32_t lane;
-
-	asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
-	return lane;
-}
-
 /* Reads down the image from a cell's first offset, `corner` bytes in, which is even. `image` and
  * `pitch` are multiples of 4. Up to 36 bytes are read from each row. */
 struct cell_reader {
@@ -158,15 +148,16 @@ __device__ inline uint2 lane_mask(uint32_t width)
 	return { first_bytes(count), first_bytes(count - 4) };
 }
 
-__device__ inline uint32_t add_squares(uint32_t sum, uint2 pixels, uint2 mask)
+__device__ inline uint32_t add_squares(uint32_t sum, uint2 pixels, uint2 mask = { ~0u, ~0u })
 {
 	return __dp4a(pixels.x & mask.x, pixels.x, __dp4a(pixels.y & mask.y, pixels.y, sum));
 }
 
 /* Each group of four lanes has a cell of offsets, 2 wide and ROWS high, and the warp's 8 cells are
- * a tile. Call add_strip() and add_edges() for each piece of the template, in any order, and then
- * finish(). A piece is `height` rows of a strip, of which `width` pixels or all are the template's,
- * and lies on `height` + ROWS - 1 rows of the image. The sums hold TILE_MAX_PIXELS of template. */
+ * a tile. Call add_strip(), add_edges() and add_template() for each piece of the template, in any
+ * order, and then finish(). A piece is `height` rows of a strip, of which `width` pixels or all are
+ * the template's, and lies on `height` + ROWS - 1 rows of the image. The sums hold TILE_MAX_PIXELS
+ * of template. */
 template <int ROWS>
 struct match_tile {
 	uint32_t products[ROWS][4] = {};
@@ -174,20 +165,22 @@ struct match_tile {
 	 * next row by. */
 	uint32_t squares[ROWS][2] = {};
 
-	/* Poses 0 to 3 read down from `rows`, and the others up from `rows[last]`. The
-	 * last ROWS image rows stay in registers, so one new row of each feeds ROWS products. */
-	__device__ void add_strip(cell_reader image, const strip_row *rows, uint32_t last,
-				  uint32_t width, uint32_t height)
+	/* Poses 0 to 3 read down from `rows`, in shared memory, and the others up from
+	 * `rows[last]`. The last ROWS image rows stay in registers, so one new row of each feeds
+	 * ROWS products. Returns this lane's quarter of the piece's squares, which costs nothing if
+	 * it is not used. */
+	__device__ uint32_t add_strip(cell_reader image, const strip_row *rows, uint32_t last,
+				      uint32_t width, uint32_t height)
 	{
 		const uint32_t lane = fresh_lane(), pose = lane / 4;
-		uint32_t offset = (pose < TURNS ? 0 : last) * sizeof(strip_row) +
-				  stored_turn(pose) * STRIP_PIXELS + lane % 4 * 8;
+		uint32_t address = __cvta_generic_to_shared(rows) +
+				   (pose < TURNS ? 0 : last) * sizeof(strip_row) +
+				   stored_turn(pose) * STRIP_PIXELS + lane % 4 * 8;
 		const int step = (1 - (int)(pose / TURNS * 2)) * (int)sizeof(strip_row);
-		const uint2 all = { ~0u, ~0u };
-		uint32_t own = 0; /* the template's squares */
+		uint32_t own = 0;
 		lane_pixels window[ROWS];
 		auto add_row = [&](uint2 mask) {
-			const uint2 posed = *(const uint2 *)((const uint8_t *)rows + offset);
+			const uint2 posed = *(const uint2 *)__cvta_shared_to_generic(address);
 
 #pragma unroll
 			for (int y = 0; y < ROWS; y++) {
@@ -198,29 +191,40 @@ struct match_tile {
 				add_squares(squares[ROWS - 1][0], window[ROWS - 1].even, mask);
 			squares[ROWS - 1][1] =
 				add_squares(squares[ROWS - 1][1], window[ROWS - 1].odd, mask);
-			own = add_squares(own, posed, all);
+			own = add_squares(own, posed);
 			/* The limit only stops multiples of `step` being kept in registers. */
-			offset = min(offset + step, 1u << 16);
+			address = min(address + step, 1u << 31);
+		};
+
+		/* ROWS at a time, the window comes full circle and no register moves. Do not leave
+		 * this to `#pragma unroll ROWS`: at 5, CUDA 13.0 mishandles the rows left over. */
+		auto add_rounds = [&](uint2 mask) {
+#pragma unroll 1
+			for (; height >= ROWS; height -= ROWS) {
+#pragma unroll
+				for (int y = 0; y < ROWS; y++)
+					add_row(mask);
+			}
 		};
 
 #pragma unroll
 		for (int y = 1; y < ROWS; y++)
 			window[y] = image.next();
-			/* ROWS at a time, the window comes full circle and no register moves. Do
-			 * not leave this to `#pragma unroll ROWS`: at 5, CUDA 13.0 mishandles the
-			 * rows left over. */
-#pragma unroll 1
-		for (; width >= STRIP_PIXELS && height >= ROWS; height -= ROWS) {
-#pragma unroll
-			for (int y = 0; y < ROWS; y++)
-				add_row(all);
-		}
+		if (width >= STRIP_PIXELS)
+			add_rounds({ ~0u, ~0u });
 
 		const uint2 inside = lane_mask(width);
 
+		add_rounds(inside);
 #pragma unroll 1
 		for (; height; height--)
 			add_row(inside);
+		return own;
+	}
+
+	/* What a group's four lanes give must add up to the template's sum of squares. */
+	__device__ void add_template(uint32_t own)
+	{
 		squares[ROWS - 1][0] += own;
 		squares[ROWS - 1][1] += own;
 	}
@@ -269,12 +273,13 @@ struct match_trial {
 	uint32_t pose, x, y;
 };
 
-/* The best of this lane's sums, `measure(y, i)`. Its cell is at `left`, `top`, and may hang over
+/* The best of this lane's sums, `measure(y, i)`. Its cell starts at `first`, and may hang over
  * the last offsets. */
 template <int ROWS, class Distance, class Measure>
-__device__ inline match_trial<Distance> best_in_lane(const match_shape &shape, uint32_t left,
-						     uint32_t top, Measure measure)
+__device__ inline match_trial<Distance> best_in_lane(const match_shape &shape, uint2 first,
+						     Measure measure)
 {
+	const auto [left, top] = first;
 	const uint32_t pose = fresh_lane() % 4 * 2;
 	Distance distances[ROWS][4], least = ~Distance(0);
 	uint32_t which = 0;

@@ -6,6 +6,16 @@
 
 constexpr uint32_t WARP = 32, ALL_LANES = 0xffffffff;
 
+/* Volatile, so that what follows from it is worked out where it is needed. Worked out once, it
+ * would sit in registers that a resident block does not have. */
+__device__ inline uint32_t fresh_lane()
+{
+	uint32_t lane;
+
+	asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+	return lane;
+}
+
 __device__ inline uint32_t warp_sum(uint32_t value)
 {
 #if __CUDA_ARCH__ >= 800
