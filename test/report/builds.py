@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .lab import ROOT, Lab, Row, Server, pick
 from .section import section
@@ -13,20 +13,27 @@ THRESHOLD = ("--operation", ROOT / "producers/examples/operations/threshold.cu")
 LOADS = {"p50_us": ONE_IN_FLIGHT, "throughput_per_s": PIPELINED}
 
 Case = tuple[str, str]  # the names of a server and an operation
+Starters = dict[str, Callable[[], Server]]
 
 
-def by_turns(lab: Lab, servers: dict[str, Server], cases: list[Case]) -> dict[Case, Row]:
-    """The median of several rounds, since a host drifts by more than these servers differ."""
+def by_turns(lab: Lab, starters: Starters, cases: list[Case]) -> dict[Case, Row]:
+    """Medians over rounds with new servers: two starts of one program differ by up to 5%."""
     runs: dict[tuple[Case, str], list[Row]] = defaultdict(list)
+    startups_s: dict[str, list[float]] = defaultdict(list)
     for _ in range(1 if lab.quick else 7):
+        lab.stop_servers()
+        for name, start in starters.items():
+            startups_s[name].append(start().startup_s)
         for name, operation in cases:
             for column, load in LOADS.items():
                 words = (*load, "--op", operation, "--warmup", 0.02)
-                result = lab.bench(servers[name], *words, seconds=lab.point_s / 3)
+                result = lab.bench(starters[name](), *words, seconds=lab.point_s / 4)
                 runs[(name, operation), column].append(result)
+    lab.stop_servers()
     return {
         case: {"server": case[0], **pick(runs[case, "p50_us"][0], "operation")}
         | {key: statistics.median(run[key] for run in runs[case, key]) for key in LOADS}
+        | {"slowest_start_s": max(startups_s[case[0]]) if case[1] == "quantize" else ""}
         for case in cases
     }
 
@@ -43,11 +50,11 @@ def change(row: Row, before: Row) -> Row:
 def crowding(lab: Lab) -> Iterator[Row]:
     """All operations share the resident kernel's registers and instruction cache. Latency is with
     one 64x64 request in flight, and throughput with 4 producers. The servers take turns, and each
-    figure is the median of 7 runs."""
+    figure is the median over 7 starts of its server."""
     lab.need_gpu()
-    servers = {
-        "quantize only": lab.server(program="test/quantize-only-pixringd"),
-        "as built": lab.server(),
+    servers: Starters = {
+        "quantize only": lambda: lab.server(program="test/quantize-only-pixringd"),
+        "as built": lab.server,
     }
     alone, crowded = by_turns(lab, servers, [(name, "quantize") for name in servers]).values()
     yield from (alone, crowded | change(crowded, alone))
@@ -59,12 +66,10 @@ def loaded(lab: Lab) -> Iterator[Row]:
     operations are compared with themselves on a server as built, and the threshold with quantize
     there. The method is that of the section before."""
     lab.need_gpu()
-    servers = {"as built": lab.server(), "threshold loaded": lab.server(*THRESHOLD)}
+    servers: Starters = {"as built": lab.server, "threshold loaded": lambda: lab.server(*THRESHOLD)}
     cases = [(name, operation) for name in servers for operation in BUILT_IN]
     rows = by_turns(lab, servers, [*cases, ("threshold loaded", "threshold")])
     for (name, operation), row in rows.items():
-        if operation == "quantize":
-            row = row | {"start_up_s": servers[name].startup_s}
         if name != "as built":
             row = row | change(row, rows.get(("as built", operation), rows["as built", "quantize"]))
         yield row
