@@ -175,11 +175,22 @@ static const char *mend_pbm(struct file *file, size_t start, uint64_t pixel_byte
 	return NULL;
 }
 
+/* One byte ends a header, but Windows ends its line with two, and the second would be a pixel. */
+static void drop_carriage_return(struct file *file, size_t start, uint64_t pixel_bytes)
+{
+	if (start + pixel_bytes >= file->size || memcmp(file->bytes + start - 1, "\r\n", 2) != 0)
+		return;
+	memmove(file->bytes + 1, file->bytes, start - 1);
+	file->bytes++;
+	file->size--;
+}
+
 static const char *mend_pnm(struct file *file)
 {
 	enum {
 		RAW_PBM = 4,
 		RAW_PGM = 5,
+		RAW_PPM = 6,
 		PAM = 7,
 		LEAST_FILE_BYTES = 12
 	};
@@ -191,6 +202,12 @@ static const char *mend_pnm(struct file *file)
 	freadHeaderPnm(stream, &width, &height, &depth, &type, NULL, NULL);
 	if (type == RAW_PBM)
 		refusal = mend_pbm(file, ftell(stream), (uint64_t)(width + 7) / 8 * height);
+	else if (type == RAW_PGM || type == RAW_PPM)
+		drop_carriage_return(file, ftell(stream),
+				     (uint64_t)width * height *
+					     (type == RAW_PPM ? 3
+					      : depth == 16   ? 2
+							      : 1));
 	else if (type == PAM)
 		refusal = "PAM is not supported; convert it with pamtopnm";
 	fclose(stream);
