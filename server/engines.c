@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-static int open_by_name(struct engine **engine, const struct engine_config *config, struct complaint *why)
+static int open_by_name(struct engine **engine, const struct engine_config *config,
+			struct complaint *why)
 {
 	why->text[0] = '\0';
 	if (strcmp(config->name, "cpu") == 0)

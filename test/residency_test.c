@@ -72,8 +72,8 @@ Test(residency, equals_the_occupancy_call_and_sizes_the_grid)
 	if (!test_engine_is("queue"))
 		cr_skip_test("this is about the queue engine");
 	cr_assert_eq(device_open(0, &device, &why), 0, "%s", why.text);
-	cr_assert_eq(module_load(&module, &device, &(struct engine_config){ 0 }, NULL, &why), 0, "%s",
-		     why.text);
+	cr_assert_eq(module_load(&module, &device, &(struct engine_config){ 0 }, NULL, &why), 0,
+		     "%s", why.text);
 
 	for (uint32_t threads = 1; threads <= 1024; threads++) {
 		compare_with_cuda(

@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PIXRING_BUILD", ROOT / "build")).resolve()
+DIGITS = ROOT.parent / "shared/digits"  # samples with no licence; their tests skip without them
 
 # The tests, and the programs that they start, get what was just built and not what is installed.
 sys.path.insert(0, str(BUILD / "python"))

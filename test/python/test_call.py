@@ -10,7 +10,7 @@ import pixring
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("PIXRING_TEST_ENGINE", "cpu") not in ("auto", "queue"),
-    reason="only the queue engine runs loaded operations",
+    reason="these load operations into a resident grid",
 )
 
 TYPES = dict(u1=0, u2=1, u4=2, u8=3, i1=4, i2=5, i4=6, i8=7, f4=10, f8=11)

@@ -1,13 +1,11 @@
-"""match reads a set of sample digits. They have no licence, so they lie outside the repository."""
+"""match reads a set of sample digits."""
 
 import csv
 import os
 
 import cv2
 import pytest
-from conftest import ROOT
-
-DIGITS = ROOT.parent / "shared" / "digits"
+from conftest import DIGITS
 
 
 def read_grey(path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import DIGITS, ROOT
 from tool_support import (
     assert_same,
     in_terminal,
@@ -24,7 +24,6 @@ from tool_support import (
 
 DULL = noise(48, 64, top=40) + noise(48, 64, top=40, seed=2) + 60
 DEEP = noise(48, 64, top=4096)
-DIGITS = ROOT.parent / "shared/digits"
 
 
 def filtered(image, *arguments):
