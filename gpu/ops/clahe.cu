@@ -246,17 +246,22 @@ __device__ inline void clahe_make_tables(const pixring_image &image, const tilin
 constexpr uint32_t CLAHE_COUNTS_BYTES = 256 * sizeof(uint32_t);
 /* For the tables and a copy of the image. The rest keeps at least four teams at work. */
 constexpr uint32_t CLAHE_ROOM_BYTES = BLOCK_SHARED_BYTES - 4 * CLAHE_COUNTS_BYTES;
+/* As much of an image as the L1 cache keeps beside shared memory. */
+constexpr uint32_t CLAHE_CACHED_CHUNKS = 16384 / CHUNK_BYTES;
 
-/* Shared memory holds every table, then the image if it fits, then each team's counts. */
+/* Shared memory holds every table, then the image if it fits, then each team's counts. An image
+ * that fits only the cache is fetched all the same, and dropped where the tables will be: one trip
+ * over the link then serves every tile. */
 __device__ inline int clahe_block(const pixring_job &job, void *shared, pixring_result &)
 {
 	const chunking chunks(job.input.width, job.input.height);
 	const uint32_t tables_bytes = job.params.clahe.columns * job.params.clahe.rows * 256;
 	const bool fits = chunks.total <= (CLAHE_ROOM_BYTES - tables_bytes) / CHUNK_BYTES;
 	const uint32_t copied = fits ? chunks.total : 0;
+	const uint32_t fetched = fits || chunks.total <= CLAHE_CACHED_CHUNKS ? chunks.total : 0;
 	auto load = [&](const chunk &at) { return load_chunk(job.input, at); };
 	/* This crosses the link while the divisions below are done. */
-	const uint4 first = threadIdx.x < copied ? load(chunks[threadIdx.x]) : uint4{};
+	const uint4 first = threadIdx.x < fetched ? load(chunks[threadIdx.x]) : uint4{};
 
 	const tiling tiles(job);
 	const uint32_t left_bytes = BLOCK_SHARED_BYTES - tables_bytes - copied * CHUNK_BYTES;
@@ -269,11 +274,14 @@ __device__ inline int clahe_block(const pixring_job &job, void *shared, pixring_
 #pragma unroll 1
 	for (uint32_t i = threadIdx.x; i < teams * 256 / 4; i += blockDim.x)
 		((uint4 *)counts)[i] = make_uint4(0, 0, 0, 0);
-	if (fits) {
+	if (fetched)
 		for_each_chunk(
 			chunks,
 			[&](const chunk &at) { return at.index == threadIdx.x ? first : load(at); },
-			[&](const chunk &at, const uint4 &pixels) { copy[at.index] = pixels; });
+			[&](const chunk &at, const uint4 &pixels) {
+				*(fits ? &copy[at.index] : (uint4 *)tables) = pixels;
+			});
+	if (fits) {
 		image.data = copy;
 		image.stride = chunks.per_row * CHUNK_BYTES;
 	}
