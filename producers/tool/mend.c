@@ -161,20 +161,6 @@ static void mend_jpeg(struct file *file)
 						      TAG_ORIENTATION);
 }
 
-/* Eight first pixels of a PBM that spell a space would be skipped as part of the header. */
-static const char *mend_pbm(struct file *file, size_t start, uint64_t pixel_bytes)
-{
-	while (isspace(file->bytes[start - 2]))
-		start--;
-	if (start + pixel_bytes < file->size && memcmp(file->bytes + start - 1, "\r\n", 2) == 0)
-		start++;
-	if (start + pixel_bytes > file->size)
-		return CUT_SHORT;
-	file->first_byte = file->bytes[start];
-	file->bytes[start] = 0;
-	return NULL;
-}
-
 /* One byte ends a header, but Windows ends its line with two, and the second would be a pixel. */
 static void drop_carriage_return(struct file *file, size_t start, uint64_t pixel_bytes)
 {
@@ -183,6 +169,19 @@ static void drop_carriage_return(struct file *file, size_t start, uint64_t pixel
 	memmove(file->bytes + 1, file->bytes, start - 1);
 	file->bytes++;
 	file->size--;
+}
+
+/* Eight first pixels of a PBM that spell a space would be skipped as part of the header. */
+static const char *mend_pbm(struct file *file, size_t start, uint64_t pixel_bytes)
+{
+	while (isspace(file->bytes[start - 2]))
+		start--;
+	drop_carriage_return(file, start, pixel_bytes);
+	if (start + pixel_bytes > file->size)
+		return CUT_SHORT;
+	file->first_byte = file->bytes[start];
+	file->bytes[start] = 0;
+	return NULL;
 }
 
 static const char *mend_pnm(struct file *file)
@@ -202,12 +201,11 @@ static const char *mend_pnm(struct file *file)
 	freadHeaderPnm(stream, &width, &height, &depth, &type, NULL, NULL);
 	if (type == RAW_PBM)
 		refusal = mend_pbm(file, ftell(stream), (uint64_t)(width + 7) / 8 * height);
-	else if (type == RAW_PGM || type == RAW_PPM)
+	else if (type == RAW_PGM)
 		drop_carriage_return(file, ftell(stream),
-				     (uint64_t)width * height *
-					     (type == RAW_PPM ? 3
-					      : depth == 16   ? 2
-							      : 1));
+				     (uint64_t)width * height << (depth == 16));
+	else if (type == RAW_PPM)
+		drop_carriage_return(file, ftell(stream), (uint64_t)width * height * 3);
 	else if (type == PAM)
 		refusal = "PAM is not supported; convert it with pamtopnm";
 	fclose(stream);
