@@ -1,11 +1,11 @@
 """pixringd --check on users' files of operations. It needs the CUDA Toolkit and no GPU."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
-THRESHOLD = Path(__file__).parents[2] / "producers/examples/operations/threshold.cu"
+THRESHOLD = ROOT / "producers/examples/operations/threshold.cu"
 
 
 @pytest.fixture
