@@ -74,8 +74,8 @@ static enum pixring_reason check_match(struct pixring_job *job)
 	return PIXRING_REASON_SHAPE;
 }
 
-/* A block of 8 warps tries 64 cells of 2 by 4 offsets at once, in all poses of one shape. That
- * takes 1 us, and 64 ns more for each row of each 32 columns of the template. */
+/* An estimate for all poses of one shape, in groups of 2 by 4 offsets: every 64 of them count for
+ * 1 us, and 64 ns more for each row of each 32 columns of the template. */
 static uint64_t match_shape_ns(const struct pixring_image *image, uint32_t width, uint32_t height)
 {
 	if (!template_fits(image, width, height))

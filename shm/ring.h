@@ -36,8 +36,8 @@ struct wire_image {
 
 struct request {
 	uint32_t operation;
-	uint32_t
-		flags; /* none yet; a library passes on any, so a new one needs an agreed feature */
+	/* None yet. A library passes on any, so a new one needs an agreed feature. */
+	uint32_t flags;
 	struct wire_image input, operand, output;
 	union pixring_params params;
 	uint64_t reserved;
